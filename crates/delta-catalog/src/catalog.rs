@@ -4,16 +4,17 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use delta_error::{Error, ErrorClass, Notices, Result, suggestion};
+use delta_error::{Error, ErrorClass, Notices, Place, Result, suggestion};
 use delta_log::TableStore;
 use delta_storage::cloud::Storage;
 
-use crate::object::{Name, Object, ShallowClone, View};
+use crate::object::{Description, Function, Name, NewTable, Object, ShallowClone, Table, View};
 
-/// Maps names to tables and views. Names are case-insensitive.
+/// Maps names to tables, views and functions. Names are case-insensitive.
 ///
 /// Several processes may use a catalog concurrently, so the methods that create an object return
-/// false if its name is already taken.
+/// false if its name is already taken. A parameter called `schema` must be a name that
+/// [`Self::schema`] returned.
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
     /// Returns a handle to this catalog for one statement. `storage` carries the session's
@@ -55,55 +56,77 @@ pub trait Catalog: Debug + Send + Sync {
         Ok(Name { schema: self.schema(schema).await?, name: name.to_owned() })
     }
 
+    /// Returns the comment and properties of a schema, or of the catalog itself for `None`.
+    ///
+    /// # Errors
+    /// If the catalog cannot be read.
+    async fn description(&self, schema: Option<&str>) -> Result<Description>;
+
+    /// Replaces the comment and properties of a schema, or of the catalog itself for `None`.
+    ///
+    /// # Errors
+    /// If the catalog cannot be written.
+    async fn set_description(&self, schema: Option<&str>, description: &Description) -> Result<()>;
+
+    /// Returns the folder of a schema's managed tables, if the catalog tells.
+    fn schema_location(&self, _schema: &str) -> Option<String> {
+        None
+    }
+
     /// Creates a schema. Returns false if it exists.
     ///
     /// # Errors
     /// If the name is not allowed, or the catalog cannot be written.
-    async fn create_schema(&self, name: &str, comment: Option<String>) -> Result<bool>;
+    async fn create_schema(&self, name: &str, description: &Description) -> Result<bool>;
 
-    /// Drops a schema and all of its objects. `schema` must be a name that [`Self::schema`]
-    /// returned.
+    /// Drops a schema and all of its objects.
     ///
     /// # Errors
     /// If dropping would delete files that do not belong to the schema's tables, or that another
     /// table needs.
     async fn drop_schema(&self, schema: &str) -> Result<()>;
 
-    /// Returns the objects in a schema, sorted by name. `schema` must be a name that
-    /// [`Self::schema`] returned.
+    /// Returns the tables and views in a schema, sorted by name.
     ///
     /// # Errors
     /// If the catalog cannot be read.
     async fn list(&self, schema: &str) -> Result<Vec<(String, Object)>>;
 
-    /// Returns the object of this name, if there is one.
+    /// Returns the table or view of this name, if there is one.
     ///
     /// # Errors
     /// If the catalog cannot be read.
     async fn get(&self, name: &Name) -> Result<Option<Object>>;
 
     /// Builds the error for a name that [`Self::get`] did not find, suggesting a similar name.
-    async fn not_found(&self, name: &Name) -> Error;
+    async fn not_found(&self, Name { schema, name }: &Name) -> Error {
+        let known = self.list(schema).await.unwrap_or_default();
+        let advice = suggestion(name, known.iter().map(|(name, _)| name.as_str()));
+        let place = self.schema_location(schema).unwrap_or_else(|| schema.clone());
+        let message = format!("there is no table `{name}` in `{place}`{advice}");
+        Error::new(ErrorClass::TableOrViewNotFound, message).at(Place::Table(name.clone()))
+    }
 
-    /// Returns the store for the location of an [`Object::External`] table, without reading from
-    /// it.
+    /// Returns the store of the table `name`, with the credentials and the commit path that go
+    /// with it. `table` is what [`Self::get`] or [`Self::list`] returned.
     ///
     /// # Errors
-    /// If there are no credentials for the location.
-    fn open(&self, location: &str) -> Result<TableStore>;
+    /// If there are no credentials for the table, or it is not a Delta table.
+    async fn open(&self, name: &Name, table: &Table) -> Result<TableStore>;
 
-    /// Returns the folder for a new managed table. The table exists only once its first commit is
-    /// written to that folder.
+    /// Returns the place for a new managed table. The table exists only once its first commit is
+    /// written there.
     ///
     /// # Errors
     /// If the name is not allowed, or the folder is in use.
-    async fn reserve_table(&self, name: &Name) -> Result<TableStore>;
+    async fn reserve_table(&self, name: &Name) -> Result<NewTable>;
 
-    /// Checks that [`Self::register_table`] can give this name to a table at this location.
+    /// Returns the store for the LOCATION of a new external table, after checking that
+    /// [`Self::register_table`] can give it this name.
     ///
     /// # Errors
     /// If the name or the location is not allowed.
-    async fn check_location(&self, name: &Name, table: &TableStore) -> Result<()>;
+    async fn locate_table(&self, name: &Name, location: &str) -> Result<TableStore>;
 
     /// Registers a table that has a LOCATION under `name`. `is_new` says whether the current
     /// statement created the table. Returns false if the name is taken.
@@ -112,19 +135,32 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the catalog cannot be written.
     async fn register_table(&self, name: &Name, table: &TableStore, is_new: bool) -> Result<bool>;
 
+    /// Gives a table or view a new name, atomically and without moving its files. Returns false if
+    /// the new name is taken.
+    ///
+    /// # Errors
+    /// If there is no such object, the new name is not allowed, or the catalog cannot be written.
+    async fn rename(&self, _from: &Name, _to: &Name) -> Result<bool> {
+        Err(Error::unsupported("RENAME in this catalog"))
+    }
+
     /// Stores a new view. Returns false if the name is taken.
     ///
     /// # Errors
     /// If the name is not allowed, or the catalog cannot be written.
-    async fn create_view(&self, name: &Name, view: &View) -> Result<bool>;
+    async fn create_view(&self, _name: &Name, _view: &View) -> Result<bool> {
+        Err(cannot_store("view"))
+    }
 
-    /// Replaces the definition of the view `name`.
+    /// Replaces the definition of the view `name`. Returns false if the name is not a view's.
     ///
     /// # Errors
     /// If the catalog cannot be written.
-    async fn replace_view(&self, name: &Name, view: &View) -> Result<()>;
+    async fn replace_view(&self, _name: &Name, _view: &View) -> Result<bool> {
+        Err(cannot_store("view"))
+    }
 
-    /// Drops an object that [`Self::get`] returned. For a managed table, also deletes its files.
+    /// Drops an object that [`Self::get`] returned. A managed table's files go with it.
     ///
     /// # Errors
     /// If another table needs the files that would be deleted.
@@ -135,32 +171,79 @@ pub trait Catalog: Debug + Send + Sync {
     ///
     /// # Errors
     /// If the files cannot be deleted.
-    async fn resume_drop(&self, name: &Name) -> Result<bool>;
+    async fn resume_drop(&self, _name: &Name) -> Result<bool> {
+        Ok(false)
+    }
 
-    /// Returns the shallow clones in this catalog that use files of `source`. Adds a notice for
-    /// each table whose log is corrupt or needs an unsupported feature, since that table may be a
-    /// clone too.
+    /// Returns the names of the SQL functions in a schema, sorted.
+    ///
+    /// # Errors
+    /// If the catalog cannot be read.
+    async fn functions(&self, _schema: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns the SQL function of this name, if there is one.
+    ///
+    /// # Errors
+    /// If the catalog cannot be read.
+    async fn get_function(&self, _name: &Name) -> Result<Option<Function>> {
+        Ok(None)
+    }
+
+    /// Stores a SQL function. Returns false if the name is taken and `replaces` is false.
+    ///
+    /// # Errors
+    /// If the name is not allowed, or the catalog cannot be written.
+    async fn create_function(
+        &self,
+        _name: &Name,
+        _function: &Function,
+        _replaces: bool,
+    ) -> Result<bool> {
+        Err(cannot_store("function"))
+    }
+
+    /// Drops a SQL function. Returns false if there is none of this name.
+    ///
+    /// # Errors
+    /// If the catalog cannot be written.
+    async fn drop_function(&self, _name: &Name) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Returns whether the catalog is a warehouse's folder. Only such a catalog deletes files on
+    /// DROP, and keeps those that shallow clones need.
+    fn is_warehouse(&self) -> bool {
+        false
+    }
+
+    /// Returns the shallow clones known to this catalog that use files of `source`. Adds a notice
+    /// for each table whose log is corrupt or needs an unsupported feature, since that table may be
+    /// a clone too.
     ///
     /// # Errors
     /// If the store fails, so that a clone could be missed.
-    async fn clones_of(&self, source: &TableStore) -> Result<Vec<ShallowClone>>;
+    async fn clones_of(&self, _source: &TableStore) -> Result<Vec<ShallowClone>> {
+        Ok(Vec::new())
+    }
 
-    /// Records a shallow clone that was created at a path and has no name, so that
-    /// [`Self::clones_of`] finds it. `is_source_named` says whether the source was given by name
-    /// rather than by path.
+    /// Records a shallow clone that has no name in this catalog, so that [`Self::clones_of`] finds
+    /// it. `is_source_named` says whether the source was given by its name in this catalog.
     ///
     /// # Errors
     /// If the catalog cannot be written.
     async fn note_unnamed_clone(
         &self,
-        clone: &TableStore,
-        source: &TableStore,
-        is_source_named: bool,
-    ) -> Result<()>;
+        _clone: &TableStore,
+        _source: &TableStore,
+        _is_source_named: bool,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
 
-    /// Returns the folder in which pipelines keep their state, without reading from it.
-    ///
-    /// # Errors
-    /// If there are no credentials for the folder.
-    fn pipeline_folder(&self) -> Result<TableStore>;
+fn cannot_store(kind: &str) -> Error {
+    Error::unsupported(format!("storing a {kind} in this catalog"))
+        .with_advice("Make it TEMPORARY, or store it in the warehouse")
 }

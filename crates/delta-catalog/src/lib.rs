@@ -1,4 +1,4 @@
-//! Finds tables and views by name.
+//! Finds tables, views and functions by name.
 //!
 //! The engine resolves names only through the [`Catalog`] trait. [`FolderCatalog`] implements the
 //! trait on top of a warehouse folder.
@@ -9,4 +9,7 @@ mod object;
 
 pub use catalog::Catalog;
 pub use folder::FolderCatalog;
-pub use object::{DEFAULT_SCHEMA, Name, Object, ShallowClone, View, ViewColumn};
+pub use object::{
+    DEFAULT_CATALOG, DEFAULT_SCHEMA, Description, Function, Name, NewTable, Object, Parameter,
+    Returns, ShallowClone, Table, View, ViewColumn,
+};

@@ -1,7 +1,9 @@
 //! Tab completion: suggests words for the cursor position in an unfinished statement.
 
 use delta_log::{Progress, Properties, same_name};
-use delta_syntax::{QueryText, Token, TokenKind, code, keywords, parse_table_name, quote_name};
+use delta_syntax::{
+    QueryText, SchemaName, Token, TokenKind, code, keywords, parse_table_name, quote_name,
+};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -122,7 +124,13 @@ async fn names(
     match before {
         [] => words.collect(),
         [.., owner, dot] if dot.text == "." => {
-            let mut names = tables(context, owner.content()).await;
+            let catalog = match before {
+                [.., catalog, dot, _, _] if dot.text == "." => Some(catalog.unquoted()),
+                _ => None,
+            };
+            let mut names =
+                tables(context, Some(SchemaName { catalog, name: owner.unquoted() })).await;
+            names.extend(schemas(context, Some(owner.content()), ".").await);
             names.extend(columns(context, statement, Some(owner.content())).await);
             names
         }
@@ -133,15 +141,19 @@ async fn names(
                 delta_spark::function_names(context.state()).into_iter().chain(TABLE_FUNCTIONS);
             all.filter(|name| name.starts_with(char::is_alphabetic)).map(str::to_owned).collect()
         }
-        [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(context, "").await,
+        [.., last] if last.is_any(&["USE", "SCHEMA"]) => schemas(context, None, "").await,
+        [.., last] if last.is_any(&["CATALOG", "DETACH"]) => catalogs(context, "").await,
         [.., last]
             if last.is_any(&BEFORE_TABLES)
                 || (last.is_any(&["IN"]) && before[0].is_any(&["SHOW"])) =>
         {
-            let mut names = tables(context, &context.session.schema).await;
+            let mut names = tables(context, None).await;
             names.extend(context.session.temporary_views.keys().map(|name| quote_name(name)));
             names.extend(
-                schemas(context, ".").await.into_iter().filter(|schema| schema != "default."),
+                schemas(context, None, ".").await.into_iter().filter(|schema| schema != "default."),
+            );
+            names.extend(
+                catalogs(context, ".").await.into_iter().filter(|own| own != "spark_catalog."),
             );
             if has_prefix && last.is_any(&["FROM", "JOIN"]) {
                 names.extend(TABLE_FUNCTIONS.map(|name| format!("{name}(")));
@@ -175,13 +187,21 @@ async fn names(
     }
 }
 
-async fn schemas(context: &StatementContext, suffix: &str) -> Vec<String> {
-    let names = context.catalog().schemas().await.unwrap_or_default();
+async fn catalogs(context: &StatementContext, suffix: &str) -> Vec<String> {
+    let names = context.catalogs().names().await.unwrap_or_default();
     names.iter().map(|name| quote_name(name) + suffix).collect()
 }
 
-async fn tables(context: &StatementContext, schema: &str) -> Vec<String> {
-    let objects = async { context.catalog().list(&context.catalog().schema(schema).await?).await };
+async fn schemas(context: &StatementContext, catalog: Option<&str>, suffix: &str) -> Vec<String> {
+    let names = async { new_binder(context).catalog(catalog).await?.schemas().await };
+    names.await.unwrap_or_default().iter().map(|name| quote_name(name) + suffix).collect()
+}
+
+async fn tables(context: &StatementContext, schema: Option<SchemaName>) -> Vec<String> {
+    let objects = async {
+        let (catalog, schema) = new_binder(context).schema(schema.as_ref()).await?;
+        catalog.list(&schema).await
+    };
     objects.await.unwrap_or_default().iter().map(|(name, _)| quote_name(name)).collect()
 }
 
@@ -204,6 +224,11 @@ async fn columns(
                 || opened == MAX_TABLES =>
             {
                 continue;
+            }
+            [catalog, dot, schema, second, name, rest @ ..]
+                if dot.text == "." && second.text == "." =>
+            {
+                (format!("{}.{}.{}", catalog.text, schema.text, name.text), rest)
             }
             [schema, dot, name, rest @ ..] if dot.text == "." => {
                 (format!("{}.{}", schema.text, name.text), rest)

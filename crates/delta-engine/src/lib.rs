@@ -24,6 +24,7 @@ mod commands;
 mod completion;
 mod interrupt;
 mod output;
+mod rerun;
 mod rows;
 mod session;
 mod state;

@@ -9,7 +9,8 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use delta_error::secrets::without_signatures;
 use delta_error::{Error, Notices, Result, counted};
-use delta_log::{Progress, Protocol};
+use delta_log::{Progress, Protocol, Snapshot};
+use delta_provider::WriteReport;
 use delta_syntax::TableName;
 use futures::TryStreamExt;
 use tracing::{Instrument, Span, info_span};
@@ -158,6 +159,25 @@ impl Report {
         report.noting_maintenance(
             committed.and_then(|committed| Some(committed.maintenance_error?.to_string())),
         )
+    }
+
+    /// Adds what a user should know of a commit to `table`, which was made on the version `base`.
+    pub(crate) fn of_write(
+        mut self,
+        table: &TableName,
+        base: Option<&Snapshot>,
+        written: WriteReport,
+    ) -> Self {
+        if let Some((base, new)) = base.zip(written.new_protocol.as_ref()) {
+            self = self.noting_protocol(base.protocol(), new);
+        }
+        if base.is_some_and(|base| !base.metadata().properties.is_append_only()) {
+            self = self.undone_by_restoring(table);
+        }
+        if let Some(version) = written.compacted_in {
+            self = self.noting(&format!("Packed its small files (version {version})."));
+        }
+        self.noting_maintenance(written.maintenance_error)
     }
 
     pub(crate) fn undone_by_restoring(self, table: &TableName) -> Self {

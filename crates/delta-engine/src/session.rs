@@ -19,7 +19,8 @@ use crate::bind::SparkCompiler;
 use crate::commands::{self, new_binder};
 use crate::interrupt::interruptible;
 use crate::output::Output;
-use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementContext};
+use crate::rerun::Runs;
+use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementContext, settings};
 
 /// The stack size, in bytes, that a thread needs to run the most deeply nested statement that the
 /// parser accepts.
@@ -32,6 +33,9 @@ pub const STACK_SIZE: usize = 64 * 1024 * 1024;
 ///
 /// A statement reads the newest version of each table unless it asks for an older one. All of its
 /// queries see the same snapshot of a table.
+///
+/// Each statement commits by itself, and is run again if it loses a race with another writer.
+/// Between BEGIN and COMMIT, statements share one commit. Dropping the session rolls that back.
 #[derive(Debug)]
 pub struct Session {
     data: SessionData,
@@ -173,8 +177,8 @@ impl Session {
         self.run(sql, Parameters { named, ..Parameters::default() }, Progress::default()).await
     }
 
-    /// Parses and runs one statement. The future is boxed so that the commands are compiled once,
-    /// here, and not in each crate that awaits it.
+    /// Parses and runs one statement, and again while it loses a race. The future is boxed so that
+    /// the commands are compiled once, here, and not in each crate that awaits it.
     fn run<'a>(
         &'a mut self,
         sql: &'a str,
@@ -182,15 +186,29 @@ impl Session {
         progress: Progress,
     ) -> BoxFuture<'a, Result<Output>> {
         let statement = async move {
-            let context = self.begin_statement(progress).with_parameters(parameters);
-            let steps = async {
-                let Parsed { statement, unchecked_texts } = context.session.parse(sql)?;
-                new_binder(&context).check_texts(&statement, &unchecked_texts).await?;
-                let output = commands::run(&context, &mut self.data, statement).await;
-                output.map_err(|error| context.session.locate(error, sql))
-            };
-            let output = interruptible(context.progress(), steps.boxed()).await;
-            Ok(output?.with_notices(&context.notices).with_locator(context.session.locator(sql)))
+            let mut runs = Runs::start();
+            loop {
+                let context =
+                    self.begin_statement(progress.clone()).with_parameters(parameters.clone());
+                let mut may_rerun = !self.is_in_transaction();
+                let steps = async {
+                    let Parsed { statement, unchecked_texts } = context.session.parse(sql)?;
+                    // ERASE commits in steps, and a second run would report none of the first's rows.
+                    may_rerun &= !matches!(statement, Statement::Erase { .. });
+                    new_binder(&context).check_texts(&statement, &unchecked_texts).await?;
+                    let output = commands::run(&context, &mut self.data, statement).await;
+                    output.map_err(|error| context.session.locate(error, sql))
+                };
+                match interruptible(context.progress(), steps.boxed()).await {
+                    Err(error) if may_rerun && error.is_conflict() => {
+                        runs.pause(error, settings::max_reruns(&self.data), &progress).await?;
+                    }
+                    output => {
+                        let locator = context.session.locator(sql);
+                        return Ok(output?.with_notices(&context.notices).with_locator(locator));
+                    }
+                }
+            }
         };
         statement.instrument(info_span!("statement")).boxed()
     }
@@ -237,7 +255,7 @@ impl Session {
     /// If the statement needs a warning and would fail.
     pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
         match self.data.parse(sql).map(|parsed| parsed.statement) {
-            Ok(Statement::Erase { rows, is_dry_run: false }) => self
+            Ok(Statement::Erase { rows, is_dry_run: false }) if !self.is_in_transaction() => self
                 .erase_warning(&rows)
                 .await
                 .map(Some)
@@ -253,11 +271,24 @@ impl Session {
         async move { commands::erase_warning(&context, rows).await }.boxed()
     }
 
+    /// Returns whether a transaction is open: BEGIN has run, and neither COMMIT nor ROLLBACK since.
+    pub fn is_in_transaction(&self) -> bool {
+        self.data.transaction().is_some()
+    }
+
     /// Returns a session on the same engine that starts with this session's default schema,
     /// settings, credentials and temporary views. Changing these later in one session does not
-    /// affect the other.
+    /// affect the other, and the new session is not part of an open transaction.
     #[must_use]
     pub fn fork(&self) -> Self {
+        Self { data: SessionData { transaction: None, ..self.data.clone() } }
+    }
+
+    /// Like [`Self::fork`], for a copy that runs this session's next statement in its place. So it
+    /// shares the open transaction.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn stand_in(&self) -> Self {
         Self { data: self.data.clone() }
     }
 

@@ -87,6 +87,14 @@ classes! {
     AssignmentArityMismatch = ("ASSIGNMENT_ARITY_MISMATCH", "42802", Invalid),
     /// The name in `name.*` is no table or struct.
     CannotResolveStarExpand = ("CANNOT_RESOLVE_STAR_EXPAND", "42704", Invalid),
+    /// The catalog exists already.
+    CatalogAlreadyExists = ("CATALOG_ALREADY_EXISTS", "42P04", Invalid),
+    /// The catalog to drop has schemas or tables.
+    CatalogNotEmpty = ("CATALOG_NOT_EMPTY", "2BP01", Invalid),
+    /// There is no catalog of this name.
+    CatalogNotFound = ("CATALOG_NOT_FOUND", "42P08", Invalid),
+    /// The statement would change a catalog that is attached as READ_ONLY.
+    CatalogIsReadOnly = ("CATALOG_IS_READ_ONLY", "25006", Invalid),
     /// Strings with different collations meet.
     CollationMismatch = ("COLLATION_MISMATCH", "42P21", Invalid),
     /// An array or map would be too large.
@@ -282,6 +290,16 @@ classes! {
     TableOrViewAlreadyExists = ("TABLE_OR_VIEW_ALREADY_EXISTS", "42P07", Invalid),
     /// There is no table or view of this name.
     TableOrViewNotFound = ("TABLE_OR_VIEW_NOT_FOUND", "42P01", Invalid),
+    /// BEGIN was given inside of a transaction.
+    TransactionAlreadyActive = ("TRANSACTION_ALREADY_ACTIVE", "25001", Invalid),
+    /// The statement needs a transaction, and none is open.
+    TransactionNotActive = ("TRANSACTION_NOT_ACTIVE", "25P01", Invalid),
+    /// The input ended while a transaction was open.
+    TransactionNotCommitted = ("TRANSACTION_NOT_COMMITTED", "40000", Invalid),
+    /// The statement cannot be part of the open transaction.
+    TransactionNotSupported = ("TRANSACTION_NOT_SUPPORTED", "25000", Invalid),
+    /// The open transaction has no savepoint of this name.
+    TransactionSavepointNotFound = ("TRANSACTION_SAVEPOINT_NOT_FOUND", "3B001", Invalid),
     /// No schema can be inferred, because the files are empty, have no columns or are of unknown
     /// format.
     UnableToInferSchema = ("UNABLE_TO_INFER_SCHEMA", "42KD9", Invalid),

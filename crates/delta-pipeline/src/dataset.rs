@@ -108,7 +108,7 @@ impl Dataset {
     pub(crate) fn alter_statements(&self) -> Vec<Statement> {
         let CreateTable { table, clustering_keys, comment, properties, .. } = self.create.clone();
         let mut statements = vec![
-            Statement::ClusterBy(table.clone(), clustering_keys),
+            Statement::ClusterBy(table.clone(), Some(clustering_keys)),
             Statement::Alter(table, vec![TableChange::SetComment(comment)].into()),
         ];
         statements.extend((!properties.is_empty()).then(|| self.set_properties(properties)));
@@ -183,7 +183,7 @@ impl Dataset {
     /// Returns the quarantine dataset, which keeps the rows that this dataset's expectations drop.
     pub(crate) fn quarantine(&self) -> Self {
         let mut table = self.table().clone();
-        if let TableName::Named { schema: _, name } = &mut table {
+        if let TableName::Named { name, .. } = &mut table {
             name.push_str(QUARANTINE);
         }
         let flows = self.flows.iter().map(|flow| FlowSpec { cdc: None, ..flow.clone() }).collect();

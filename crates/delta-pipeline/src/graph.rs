@@ -46,7 +46,7 @@ struct Node {
 
 /// Returns the name of a temporary view or a flow.
 fn unqualified(name: &str) -> TableName {
-    TableName::Named { schema: None, name: name.to_owned() }
+    TableName::bare(name)
 }
 
 fn declarations(scripts: &[(&str, &str)]) -> Result<Vec<(Declaration, Place, String)>> {

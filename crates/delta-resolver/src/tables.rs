@@ -106,8 +106,8 @@ pub(crate) fn is_generator(name: &ast::Ident) -> bool {
 /// Returns the name, in lower case, under which a table could be a CTE.
 pub(crate) fn cte_name(table: &TableName) -> Option<String> {
     match table {
-        TableName::Named { schema: None, name } => Some(name.to_lowercase()),
-        TableName::Named { schema: Some(_), name: _ } | TableName::Path { .. } => None,
+        TableName::Named { schema: None, name, .. } => Some(name.to_lowercase()),
+        TableName::Named { schema: Some(_), .. } | TableName::Path { .. } => None,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use delta_catalog::Object;
+use delta_catalog::{Catalog, Name, Object};
 use delta_error::{ErrorKind, Result};
 use delta_log::{Snapshot, TableStore};
 
@@ -51,12 +51,10 @@ impl Lineage {
         let mut lineage = Self { tables: Vec::new(), unreadable: Vec::new() };
         for schema in catalog.schemas().await? {
             for (name, object) in catalog.list(&schema).await? {
-                let table = match object {
-                    Object::Managed { table, .. } => Ok(table),
-                    Object::External(location) => catalog.open(&location),
-                    Object::View(_) => continue,
-                };
-                let key = format!("{schema}.{name}").to_lowercase();
+                let Object::Table(table) = object else { continue };
+                let name = Name { schema: schema.clone(), name };
+                let table = catalog.open(&name, &table).await;
+                let key = name.to_string().to_lowercase();
                 match async { lineage.add(warehouse, &key, &table?).await }.await {
                     Err(error) if error.is_cancellation() => return Err(error),
                     Err(error)

@@ -1,7 +1,7 @@
 //! Access to the catalog's tables and to the internal tables of pipelines.
 
 use datafusion::execution::SessionState;
-use delta_catalog::Catalog;
+use delta_catalog::FolderCatalog;
 use delta_error::Result;
 use delta_log::{ErrorKind, Snapshot, SnapshotCache, TableStore};
 
@@ -9,8 +9,8 @@ use delta_log::{ErrorKind, Snapshot, SnapshotCache, TableStore};
 /// keep their state.
 #[derive(Clone, Copy)]
 pub struct Warehouse<'a> {
-    /// The statement's catalog.
-    pub catalog: &'a dyn Catalog,
+    /// The catalog that is the warehouse itself, which holds all datasets.
+    pub catalog: &'a FolderCatalog,
     /// The engine's snapshot cache, which avoids rereading commits.
     pub snapshots: &'a SnapshotCache,
     /// DataFusion's state, with which casts are planned.

@@ -1,6 +1,6 @@
 //! Runs each statement on its own thread, so that Ctrl-C is handled whatever the statement does.
 //!
-//! A statement runs on a fork of the session. A cancelled statement that does not stop in time is
+//! A statement runs on a copy of the session. A cancelled statement that does not stop in time is
 //! abandoned, and can no longer commit.
 
 use std::num::NonZeroUsize;
@@ -144,7 +144,7 @@ impl Executor {
         &self.handle
     }
 
-    /// Starts a statement. The last event carries the forked session with the statement's changes.
+    /// Starts a statement. The last event carries the copy of the session with the statement's changes.
     pub(crate) fn statement(
         &self,
         request: Request,
@@ -198,7 +198,7 @@ impl Executor {
         Ok(batches)
     }
 
-    /// Runs `work` on a new thread with a fork of the session.
+    /// Runs `work` on a new thread with a copy of the session.
     fn start<T: Send + 'static>(
         &self,
         shows_bar: bool,
@@ -209,7 +209,7 @@ impl Executor {
         }
         let progress = Progress::default();
         let (sender, events) = sync_channel(2);
-        let session = self.session.fork();
+        let session = self.session.stand_in();
         let own_progress = progress.clone();
         let handle = self.handle.clone();
         let (abort, registration) = AbortHandle::new_pair();

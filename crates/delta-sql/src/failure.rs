@@ -17,6 +17,9 @@ pub(crate) enum Failure {
     Statement(#[from] delta_engine::Error),
     #[error("{}{cause}", .place.file.as_ref().map(|file| format!("{file}, line {}: ", .place.line)).unwrap_or_default())]
     At { place: Place, cause: Box<Failure> },
+    /// A failure that ended a script while a transaction was open.
+    #[error("{0}")]
+    InTransaction(Box<Failure>),
     #[error(transparent)]
     Pipeline(#[from] delta_pipeline::Error),
     #[error("{0}")]
@@ -86,7 +89,7 @@ impl Failure {
 
     pub(crate) fn exit_status(&self) -> u8 {
         match self {
-            Self::At { cause, .. } => cause.exit_status(),
+            Self::At { cause, .. } | Self::InTransaction(cause) => cause.exit_status(),
             Self::Usage(_) => 2,
             Self::Cancelled(_) => 130,
             _ => 1,
@@ -95,6 +98,13 @@ impl Failure {
 
     /// Prints the failure to standard error, with the offending line of SQL if that is known.
     pub(crate) fn report(&self) {
+        if let Self::InTransaction(cause) = self {
+            cause.report();
+            return terminal::print_message(
+                terminal::PLAIN,
+                "The open transaction was rolled back.",
+            );
+        }
         let screen = Screen::of_stderr();
         if self.exit_status() == 130 {
             // A terminal has echoed `^C`, so start the message on a new line.

@@ -111,11 +111,13 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     }
 
     let mut runner = Runner::new(executor(arguments)?, arguments.format, arguments.quiet);
-    if is_shell {
-        return shell::run(&mut runner, arguments.warehouse(), init.as_ref());
-    }
-    runner.executor.exit_at_second_interrupt()?;
-    init.iter().chain(&scripts).try_for_each(|script| runner.script(script))
+    let outcome = if is_shell {
+        shell::run(&mut runner, arguments.warehouse(), init.as_ref())
+    } else {
+        runner.executor.exit_at_second_interrupt()?;
+        init.iter().chain(&scripts).try_for_each(|script| runner.script(script))
+    };
+    runner.finish(outcome)
 }
 
 /// Builds the session that the arguments describe, and an executor for its statements.

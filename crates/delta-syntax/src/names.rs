@@ -7,8 +7,10 @@ use delta_error::{Error, Result};
 /// A reference to a table, by catalog name or by path.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TableName {
-    /// A table or view in the catalog: `t` or `schema.t`.
+    /// A table or view in a catalog: `t`, `schema.t` or `catalog.schema.t`.
     Named {
+        /// The catalog, if the name has three parts.
+        catalog: Option<String>,
         /// The schema, if the name is qualified.
         schema: Option<String>,
         /// The unqualified name, in the case in which it was written.
@@ -21,6 +23,28 @@ pub enum TableName {
         /// The local path or URL.
         path: String,
     },
+}
+
+/// A reference to a schema: `schema` or `catalog.schema`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SchemaName {
+    /// The catalog, if the name is qualified.
+    pub catalog: Option<String>,
+    /// The unqualified name, in the case in which it was written.
+    pub name: String,
+}
+
+impl From<String> for SchemaName {
+    fn from(name: String) -> Self {
+        Self { catalog: None, name }
+    }
+}
+
+impl fmt::Display for SchemaName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.catalog.iter().try_for_each(|catalog| write!(f, "{catalog}."))?;
+        f.write_str(&self.name)
+    }
 }
 
 /// The format of the data at a path.
@@ -77,10 +101,18 @@ impl fmt::Display for FileFormat {
 }
 
 impl TableName {
-    /// Returns `schema.name` in lower case, or `None` for a path.
+    /// Returns the reference to `name` without any qualifier.
+    pub fn bare(name: impl Into<String>) -> Self {
+        Self::Named { catalog: None, schema: None, name: name.into() }
+    }
+
+    /// Returns `schema.name` in lower case, or `None` for a path. A catalog other than the warehouse
+    /// itself comes first.
     pub fn key(&self, default_schema: &str) -> Option<String> {
-        let Self::Named { schema, name } = self else { return None };
-        Some(format!("{}.{name}", schema.as_deref().unwrap_or(default_schema)).to_lowercase())
+        let Self::Named { catalog, schema, name } = self else { return None };
+        let catalog = catalog.as_deref().filter(|own| !own.eq_ignore_ascii_case("spark_catalog"));
+        let parts = catalog.into_iter().chain([schema.as_deref().unwrap_or(default_schema), name]);
+        Some(parts.collect::<Vec<_>>().join(".").to_lowercase())
     }
 
     /// Returns the qualifier that the table's columns have when the query gives no alias.
@@ -95,10 +127,13 @@ impl TableName {
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Named { schema: Some(schema), name } => {
-                write!(f, "{}.{}", quote_name(schema), quote_name(name))
+            Self::Named { catalog, schema, name } => {
+                catalog
+                    .iter()
+                    .chain(schema)
+                    .try_for_each(|part| write!(f, "{}.", quote_name(part)))?;
+                f.write_str(&quote_name(name))
             }
-            Self::Named { schema: None, name } => f.write_str(&quote_name(name)),
             Self::Path { format, path } => {
                 match FORMATS.iter().find(|(_, known)| Some(*known) == *format) {
                     Some((format, _)) => write!(f, "{format}.`{}`", path.replace('`', "``")),

@@ -9,17 +9,34 @@ use crate::names::quote_text;
 use crate::quotes::Quotes;
 
 /// A statement after variable substitution.
+#[derive(Default)]
 pub struct Bound {
     /// The statement's text, with literals in place of the variables.
     pub sql: String,
     /// For each substitution, the literal's byte range in `sql` and the variable's range in the
     /// original text.
     places: Vec<(Range<usize>, Range<usize>)>,
+    /// The substitution that was applied before this one, whose result is the original text here.
+    earlier: Option<Box<Bound>>,
 }
 
 impl Bound {
-    /// Maps a byte offset in [`Self::sql`] to the corresponding offset in the original text.
-    pub fn original(&self, position: usize) -> usize {
+    /// Appends the unchanged text `before`, and then `value` in place of the range `original`.
+    pub(crate) fn replace(&mut self, before: &str, original: Range<usize>, value: &str) {
+        self.sql.push_str(before);
+        self.places.push((self.sql.len()..self.sql.len() + value.len(), original));
+        self.sql.push_str(value);
+    }
+
+    /// Goes on to replace the `:name` variables, as [`bind_variables`] does.
+    #[must_use]
+    pub fn and_variables(self, variables: &BTreeMap<String, String>) -> Self {
+        let bound = bind_variables(&self.sql, variables);
+        Self { earlier: Some(Box::new(self)), ..bound }
+    }
+
+    /// Maps a byte offset in [`Self::sql`] to the corresponding offset before this substitution.
+    fn original(&self, position: usize) -> usize {
         match self.places.iter().rfind(|(value, _)| value.start <= position) {
             Some((value, variable)) if position >= value.end => variable.end + position - value.end,
             Some((_, variable)) => variable.start,
@@ -32,8 +49,9 @@ impl Bound {
     pub fn original_span(&self, span: Range<usize>) -> Range<usize> {
         let last =
             self.places.iter().find(|(value, _)| value.start < span.end && span.end <= value.end);
-        self.original(span.start)
-            ..last.map_or_else(|| self.original(span.end), |(_, variable)| variable.end)
+        let span = self.original(span.start)
+            ..last.map_or_else(|| self.original(span.end), |(_, variable)| variable.end);
+        self.earlier.iter().fold(span, |span, earlier| earlier.original_span(span))
     }
 }
 
@@ -80,7 +98,7 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
     let tokens =
         if variables.is_empty() { Vec::new() } else { grammar_tokens(sql, 0, Quotes::Text) };
 
-    let mut bound = Bound { sql: String::new(), places: Vec::new() };
+    let mut bound = Bound::default();
     let mut copied = 0;
     let mut calls = Vec::new();
     for (at, pair) in tokens.windows(2).enumerate() {
@@ -122,10 +140,8 @@ pub fn bind_variables(sql: &str, variables: &BTreeMap<String, String>) -> Bound 
             value.clone()
         };
         let variable = colon.range.start..name.range.end;
-        bound.sql.push_str(&sql[copied..variable.start]);
-        copied = variable.end;
-        bound.places.push((bound.sql.len()..bound.sql.len() + literal.len() + 1, variable));
-        bound.sql.extend([&literal, " "]);
+        bound.replace(&sql[copied..variable.start], variable, &(literal + " "));
+        copied = name.range.end;
     }
     bound.sql.push_str(&sql[copied..]);
     bound

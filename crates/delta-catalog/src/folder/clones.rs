@@ -10,12 +10,13 @@ use delta_log::{BorrowedFiles, ErrorKind, Snapshot, TableStore};
 use delta_storage::cloud;
 use futures::{StreamExt, TryStreamExt};
 
+use super::FolderCatalog;
 use super::entries::{self, Entry, EntryFile};
-use super::{FolderCatalog, Schema};
+use super::schema::{Schema, Stored};
 use crate::catalog::Catalog;
-use crate::object::{DEFAULT_SCHEMA, Object, ShallowClone};
+use crate::object::ShallowClone;
 
-/// The subfolder of `_catalog` that records clones created at a path. It cannot collide with a
+/// The subfolder of `_catalog` that records clones which have no name here. It cannot collide with a
 /// schema, since schema names cannot start with an underscore.
 const UNNAMED_CLONES: &str = "_clones";
 const LOGS_IN_FLIGHT: usize = 4;
@@ -31,21 +32,26 @@ pub(super) async fn of_each(
     let mut seen: HashSet<_> = sources.iter().map(|source| source.url().clone()).collect();
     tables.retain(|(_, table)| seen.insert(table.url().clone()));
     let reads: Vec<_> = tables
-        .into_iter()
+        .iter()
         .map(|(name, table)| borrowed_files(name, table, sources, &catalog.notices))
         .collect();
     let mut reads = futures::stream::iter(reads).buffered(LOGS_IN_FLIGHT);
-    while let Some((name, borrowed)) = reads.try_next().await? {
+    for (name, table) in &tables {
+        let borrowed = reads.try_next().await?.unwrap_or_default();
         for (clones, files) in clones.iter_mut().zip(borrowed) {
             if !files.is_empty() {
-                clones.push(ShallowClone { name: name.clone(), files });
+                clones.push(ShallowClone {
+                    name: name.clone(),
+                    location: table.url().to_string(),
+                    files,
+                });
             }
         }
     }
     Ok(clones)
 }
 
-/// Records a clone that was created at a path, if the source was given by its catalog name or
+/// Records a clone that has no name in this catalog, if the source was given by its catalog name or
 /// either table is inside the warehouse. Does nothing if the warehouse folder is itself a table,
 /// since nothing may be created in such a folder.
 pub(super) async fn note_unnamed(
@@ -55,7 +61,8 @@ pub(super) async fn note_unnamed(
     is_source_named: bool,
 ) -> Result<()> {
     let root = catalog.root()?;
-    let is_inside = |table: &TableStore| table.url().as_str().starts_with(root.url().as_str());
+    let warehouse = catalog.warehouse()?;
+    let is_inside = |table: &TableStore| table.url().as_str().starts_with(warehouse.url().as_str());
     if !(is_source_named || is_inside(source) || is_inside(clone))
         || delta_log::has_log(&root).await?
     {
@@ -64,7 +71,7 @@ pub(super) async fn note_unnamed(
     let location = clone.url().to_string();
     let name = blake3::hash(location.as_bytes()).to_hex();
     let file = EntryFile::new(&root, &[UNNAMED_CLONES, name.as_str()])?;
-    file.create(&Entry::Table { location }).await.map(drop)
+    file.create(Entry::Table { location }).await.map(drop)
 }
 
 /// Returns the name and store of every known table that could be a clone of one of `sources`.
@@ -77,44 +84,48 @@ async fn possible_clones(
     if sources.is_empty() {
         return Ok(tables);
     }
-    for schema in catalog.schemas().await? {
-        for (name, object) in Schema::new(catalog, &schema)?.objects().await? {
-            let name = if schema == DEFAULT_SCHEMA { name } else { format!("{schema}.{name}") };
-            match object {
-                Object::Managed { table, .. } => tables.push((name, table)),
-                Object::External(location) => locations.push((name, location)),
-                Object::View(_) => {}
+    let mut unnamed = Vec::new();
+    for member in catalog.family().await? {
+        for schema in member.schemas().await? {
+            for (name, object) in Schema::new(&member, &schema)?.objects().await? {
+                let name = member.qualified(&schema, &name);
+                match object {
+                    Stored::Managed(folder) => tables.push((name, folder.table)),
+                    Stored::External(location) => locations.push((name, location)),
+                    Stored::View(_) => {}
+                }
+            }
+        }
+        let root = member.root()?;
+        for name in entries::names(&root, &[UNNAMED_CLONES]).await? {
+            let entry = EntryFile::new(&root, &[UNNAMED_CLONES, &name])?.read().await?;
+            if let Some(Entry::Table { location }) = entry {
+                unnamed.push((format!("delta.`{}`", location.trim_end_matches('/')), location));
             }
         }
     }
-    let root = catalog.root()?;
-    for name in entries::names(&root, Some(UNNAMED_CLONES)).await? {
-        let entry = EntryFile::new(&root, &[UNNAMED_CLONES, &name])?.read().await?;
-        if let Some(Entry::Table { location }) = entry {
-            locations.push((format!("delta.`{}`", location.trim_end_matches('/')), location));
-        }
-    }
+    locations.extend(unnamed);
     // A cloud table cannot reference local files. If all sources are local, skip cloud tables,
     // which avoids needing their credentials.
     let are_local = sources.iter().all(TableStore::is_local);
     for (name, location) in locations {
         if !are_local || cloud::cloud_url(&location)?.is_none() {
-            tables.push((name, catalog.open(&location)?));
+            tables.push((name, catalog.storage.folder(&location)?));
         }
     }
     Ok(tables)
 }
 
-/// Returns `name` and, for each of `sources`, the files of that source that `table` uses.
+/// Returns, for each of `sources`, the files of that source that `table` uses.
 async fn borrowed_files(
-    name: String,
-    table: TableStore,
+    name: &str,
+    table: &TableStore,
     sources: &[TableStore],
     notices: &Notices,
-) -> Result<(String, Vec<BorrowedFiles>)> {
-    let read = async { Snapshot::latest(&table).await?.borrowed_from(sources).await };
+) -> Result<Vec<BorrowedFiles>> {
+    let read = async { Snapshot::latest(table).await?.borrowed_from(sources).await };
     let error = match read.await {
-        Ok(borrowed) => return Ok((name, borrowed)),
+        Ok(borrowed) => return Ok(borrowed),
         Err(error) => error,
     };
     match error.kind() {
@@ -127,5 +138,5 @@ async fn borrowed_files(
             )));
         }
     }
-    Ok((name, Vec::new()))
+    Ok(Vec::new())
 }

@@ -1,32 +1,44 @@
 //! A catalog that is stored as a folder layout: the table `t` is `<warehouse>/t`, and `s.t` is
 //! `<warehouse>/s.db/t`.
 
+mod catalogs;
 mod clones;
 mod dropping;
 mod entries;
+mod functions;
+mod naming;
+mod renaming;
 mod schema;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use delta_error::{Error, ErrorClass, Notices, Place, Result, suggestion};
-use delta_log::{TableStore, same_name};
+use delta_error::{Error, ErrorClass, Notices, Result};
+use delta_log::{FileLocation, TableStore, same_name};
 use delta_storage::cloud::{Storage, cloud_url};
 use percent_encoding::percent_decode_str;
 
 use crate::catalog::Catalog;
-use crate::object::{DEFAULT_SCHEMA, Name, Object, ShallowClone, View};
+use crate::object::{
+    DEFAULT_SCHEMA, Description, Function, Name, NewTable, Object, ShallowClone, Table, View,
+};
 use entries::{Entry, EntryFile};
 use schema::Schema;
 
 const MAX_NAME_LENGTH: usize = 128;
-
 const PIPELINE_FOLDER: &str = "_pipeline";
 
+/// The ending of the file in `_catalog` which says that a schema was dropped although its folder is
+/// still there.
+const DROPPED: &str = ".dropped";
+
 /// A [`Catalog`] stored in a warehouse folder, on a local disk or in a cloud store.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct FolderCatalog {
+    /// The path or URL of the warehouse.
     location: String,
+    /// The catalog's name in lower case, or `None` for the warehouse itself.
+    name: Option<String>,
     storage: Storage,
     notices: Notices,
 }
@@ -47,6 +59,21 @@ fn check_new_name(name: &str, kind: &str) -> Result<()> {
     )).about(name))
 }
 
+/// Fails if the warehouse folder is itself a Delta table, in which nothing may be created or
+/// dropped.
+async fn check_not_a_table(warehouse: &TableStore) -> Result<()> {
+    if !delta_log::has_log(warehouse).await? {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "`{warehouse}` is a single table, so nothing can be created or dropped in it. Open the folder above it"
+    )))
+}
+
+fn dropped_marker(root: &TableStore, schema: &str) -> Result<FileLocation> {
+    Ok(root.file(&format!("{}/{}{DROPPED}", entries::FOLDER, schema.to_lowercase()))?)
+}
+
 impl FolderCatalog {
     /// Creates the catalog for the warehouse folder at a path or URL. The folder is created on the
     /// first write.
@@ -59,41 +86,100 @@ impl FolderCatalog {
                 "the warehouse `{location}` is a file, not a folder"
             )));
         }
-        Ok(Self { location, storage: Storage::default(), notices: Notices::default() })
+        Ok(Self { location, name: None, storage: Storage::default(), notices: Notices::default() })
+    }
+
+    /// Like [`Catalog::for_statement`], without hiding the type.
+    #[must_use]
+    pub fn with_session(&self, storage: Storage, notices: Notices) -> Self {
+        Self { location: self.location.clone(), name: self.name.clone(), storage, notices }
+    }
+
+    /// Returns the folder in which pipelines keep their state, without reading from it.
+    ///
+    /// # Errors
+    /// If there are no credentials for the folder.
+    pub fn pipeline_folder(&self) -> Result<TableStore> {
+        Ok(self.warehouse()?.child(PIPELINE_FOLDER)?)
+    }
+
+    fn warehouse(&self) -> Result<TableStore> {
+        self.storage.folder(&self.location)
     }
 
     fn root(&self) -> Result<TableStore> {
-        self.storage.folder(&self.location)
+        match &self.name {
+            Some(name) => Ok(self.warehouse()?.child(&catalogs::folder_name(name))?),
+            None => self.warehouse(),
+        }
+    }
+
+    /// Returns the shortest name of an object that holds in a new session.
+    fn qualified(&self, schema: &str, name: &str) -> String {
+        match &self.name {
+            Some(catalog) => format!("{catalog}.{schema}.{name}"),
+            None if schema == DEFAULT_SCHEMA => name.to_owned(),
+            None => format!("{schema}.{name}"),
+        }
+    }
+
+    /// Returns the folders that entries name as those of managed tables, each with its entry's
+    /// schema.
+    async fn claimed_folders(&self) -> Result<Vec<(String, String)>> {
+        let mut claimed = Vec::new();
+        for schema in self.schemas().await? {
+            for (_, entry) in Schema::new(self, &schema)?.entries().await? {
+                if let Entry::Managed { folder } = entry {
+                    claimed.push((schema.clone(), folder));
+                }
+            }
+        }
+        Ok(claimed)
     }
 
     /// Marks the folder of a new external table as [`Entry::Unowned`] if it lies directly in a
     /// schema's folder. Otherwise it would look like a managed table, whose files DROP deletes.
     async fn mark_unowned(&self, table: &TableStore) -> Result<()> {
-        for schema in self.schemas().await? {
-            let schema = Schema::new(self, &schema)?;
-            let below = table.url().as_str().strip_prefix(schema.folder.url().as_str());
-            let name = percent_decode_str(below.unwrap_or_default()).decode_utf8_lossy();
-            if let Some(name) = name.strip_suffix('/').filter(|name| is_valid_name(name)) {
-                schema.entry_file(name)?.create(&Entry::Unowned).await?;
+        for catalog in self.family().await? {
+            for schema in catalog.schemas().await? {
+                let schema = Schema::new(&catalog, &schema)?;
+                let below = table.url().as_str().strip_prefix(schema.folder.url().as_str());
+                let name = percent_decode_str(below.unwrap_or_default()).decode_utf8_lossy();
+                if let Some(name) = name.strip_suffix('/').filter(|name| is_valid_name(name)) {
+                    schema.entry_file(name)?.create(Entry::Unowned).await?;
+                }
             }
         }
         Ok(())
+    }
+
+    fn description_file(&self, schema: Option<&str>) -> Result<EntryFile> {
+        schema.map_or_else(|| self.own_entry(), |schema| EntryFile::new(&self.root()?, &[schema]))
     }
 }
 
 #[async_trait]
 impl Catalog for FolderCatalog {
     fn for_statement(&self, storage: Storage, notices: Notices) -> Arc<dyn Catalog> {
-        Arc::new(Self { location: self.location.clone(), storage, notices })
+        Arc::new(self.with_session(storage, notices))
     }
 
     async fn schemas(&self) -> Result<Vec<String>> {
         let root = self.root()?;
-        let folders = root.entries().await?.into_iter().filter(|entry| entry.is_folder);
-        let mut names = vec![DEFAULT_SCHEMA.to_owned()];
-        names
-            .extend(folders.filter_map(|folder| Some(folder.name.strip_suffix(".db")?.to_owned())));
-        names.extend(entries::names(&root, None).await?);
+        let (folders, files) = futures::join!(root.entries(), entries::files(&root, &[]));
+        let folders = folders?;
+        let files = files?;
+        let with_entry = files.iter().filter_map(|file| file.strip_suffix(".json"));
+        let is_dropped = |name: &str| {
+            let name = name.to_lowercase();
+            files.contains(&format!("{name}{DROPPED}")) && !files.contains(&format!("{name}.json"))
+        };
+        let with_folder = folders
+            .iter()
+            .filter(|entry| entry.is_folder)
+            .filter_map(|folder| folder.name.strip_suffix(".db").filter(|name| !is_dropped(name)));
+        let all = [DEFAULT_SCHEMA].into_iter().chain(with_folder).chain(with_entry);
+        let mut names: Vec<_> = all.map(str::to_owned).collect();
         names.sort_by_cached_key(|name| name.to_lowercase());
         names.dedup_by_key(|name| name.to_lowercase());
         Ok(names)
@@ -106,84 +192,128 @@ impl Catalog for FolderCatalog {
         Ok(self.schemas().await?.into_iter().find(|known| same_name(known, name)))
     }
 
-    async fn create_schema(&self, name: &str, comment: Option<String>) -> Result<bool> {
+    async fn description(&self, schema: Option<&str>) -> Result<Description> {
+        Ok(match self.description_file(schema)?.read().await? {
+            Some(Entry::Schema(description) | Entry::Catalog(description)) => description,
+            _ => Description::default(),
+        })
+    }
+
+    async fn set_description(&self, schema: Option<&str>, description: &Description) -> Result<()> {
+        check_not_a_table(&self.root()?).await?;
+        let entry = if schema.is_some() { Entry::Schema } else { Entry::Catalog };
+        self.description_file(schema)?.replace(entry(description.clone())).await
+    }
+
+    fn schema_location(&self, schema: &str) -> Option<String> {
+        Some(Schema::new(self, schema).ok()?.folder.to_string())
+    }
+
+    async fn create_schema(&self, name: &str, description: &Description) -> Result<bool> {
         if self.find_schema(name).await?.is_some() {
             return Ok(false);
         }
         check_new_name(name, "schema")?;
-        let root = self.root()?;
-        schema::check_not_a_table(&root).await?;
-        self.storage.check_writable(&root).await?;
-        let is_new = EntryFile::new(&root, &[name])?.create(&Entry::Schema { comment }).await?;
-        root.child(&format!("{}.db", name.to_lowercase()))?.create_folder()?;
+        let schema = Schema::new(self, &name.to_lowercase())?;
+        schema.check_writable().await?;
+        let entry = Entry::Schema(description.clone());
+        let is_new = self.description_file(Some(name))?.create(entry).await?;
+        schema.folder.create_folder()?;
         Ok(is_new)
     }
 
     async fn drop_schema(&self, schema: &str) -> Result<()> {
-        dropping::drop_schema(self, &Schema::new(self, schema)?).await
+        if schema == DEFAULT_SCHEMA {
+            return Err(Error::invalid(format!(
+                "the schema `default` is the {} itself, and cannot be dropped",
+                if self.name.is_some() { "catalog's folder" } else { "warehouse" }
+            )));
+        }
+        dropping::drop_schema(&Schema::new(self, schema)?).await
     }
 
     async fn list(&self, schema: &str) -> Result<Vec<(String, Object)>> {
-        Schema::new(self, schema)?.objects().await
+        let objects = Schema::new(self, schema)?.objects().await?;
+        Ok(objects.into_iter().map(|(name, stored)| (name, stored.into())).collect())
     }
 
     async fn get(&self, name: &Name) -> Result<Option<Object>> {
-        Schema::new(self, &name.schema)?.find(&name.name).await
+        Ok(Schema::new(self, &name.schema)?.find(&name.name).await?.map(Object::from))
     }
 
-    async fn not_found(&self, Name { schema, name }: &Name) -> Error {
-        let schema = match Schema::new(self, schema) {
-            Ok(schema) => schema,
-            Err(error) => return error,
-        };
-        let known = schema.objects().await.unwrap_or_default();
-        let advice = suggestion(name, known.iter().map(|(name, _)| name.as_str()));
-        let message = format!("there is no table `{name}` in `{}`{advice}", schema.folder);
-        Error::new(ErrorClass::TableOrViewNotFound, message).at(Place::Table(name.clone()))
+    async fn open(&self, _: &Name, table: &Table) -> Result<TableStore> {
+        self.storage.folder(&table.location)
     }
 
-    fn open(&self, location: &str) -> Result<TableStore> {
-        self.storage.folder(location)
+    async fn reserve_table(&self, name: &Name) -> Result<NewTable> {
+        let store = Schema::new(self, &name.schema)?.reserve(&name.name).await?;
+        Ok(NewTable { store, properties: Vec::new() })
     }
 
-    async fn reserve_table(&self, name: &Name) -> Result<TableStore> {
-        Schema::new(self, &name.schema)?.reserve(&name.name).await
-    }
-
-    async fn check_location(&self, name: &Name, table: &TableStore) -> Result<()> {
+    async fn locate_table(&self, name: &Name, location: &str) -> Result<TableStore> {
+        let table = self.storage.folder(location)?;
         let schema = Schema::new(self, &name.schema)?;
         if schema.folder.url().as_str().starts_with(table.url().as_str()) {
             return Err(Error::invalid(format!(
                 "the LOCATION `{table}` holds the warehouse. Give the table a folder of its own"
             )));
         }
-        schema.new_table_folder(&name.name).await.map(drop)
+        schema.new_table_folder(&name.name).await.map(|_| table)
     }
 
     async fn register_table(&self, name: &Name, table: &TableStore, is_new: bool) -> Result<bool> {
         let entry = Entry::Table { location: table.url().to_string() };
-        let is_added = Schema::new(self, &name.schema)?.add(&name.name, &entry).await?;
+        let is_added = Schema::new(self, &name.schema)?.add(&name.name, entry).await?;
         if is_added && is_new {
             self.mark_unowned(table).await?;
         }
         Ok(is_added)
     }
 
-    async fn create_view(&self, name: &Name, view: &View) -> Result<bool> {
-        Schema::new(self, &name.schema)?.add(&name.name, &Entry::View(view.clone())).await
+    async fn rename(&self, from: &Name, to: &Name) -> Result<bool> {
+        let source = Schema::new(self, &from.schema)?;
+        renaming::rename(&source, &from.name, &Schema::new(self, &to.schema)?, &to.name).await
     }
 
-    async fn replace_view(&self, name: &Name, view: &View) -> Result<()> {
-        let file = Schema::new(self, &name.schema)?.entry_file(&name.name)?;
-        file.replace(&Entry::View(view.clone())).await
+    async fn create_view(&self, name: &Name, view: &View) -> Result<bool> {
+        Schema::new(self, &name.schema)?.add(&name.name, Entry::View(view.clone())).await
+    }
+
+    async fn replace_view(&self, name: &Name, view: &View) -> Result<bool> {
+        Schema::new(self, &name.schema)?.replace_view(&name.name, view).await
     }
 
     async fn drop_object(&self, name: &Name, object: &Object) -> Result<()> {
-        dropping::drop_object(self, &Schema::new(self, &name.schema)?, &name.name, object).await
+        dropping::drop_object(&Schema::new(self, &name.schema)?, &name.name, object).await
     }
 
     async fn resume_drop(&self, name: &Name) -> Result<bool> {
-        dropping::resume_drop(self, &Schema::new(self, &name.schema)?, &name.name).await
+        dropping::resume_drop(&Schema::new(self, &name.schema)?, &name.name).await
+    }
+
+    async fn functions(&self, schema: &str) -> Result<Vec<String>> {
+        Schema::new(self, schema)?.functions().await
+    }
+
+    async fn get_function(&self, name: &Name) -> Result<Option<Function>> {
+        Schema::new(self, &name.schema)?.function(&name.name).await
+    }
+
+    async fn create_function(
+        &self,
+        name: &Name,
+        function: &Function,
+        replaces: bool,
+    ) -> Result<bool> {
+        Schema::new(self, &name.schema)?.create_function(&name.name, function, replaces).await
+    }
+
+    async fn drop_function(&self, name: &Name) -> Result<bool> {
+        Schema::new(self, &name.schema)?.drop_function(&name.name).await
+    }
+
+    fn is_warehouse(&self) -> bool {
+        true
     }
 
     async fn clones_of(&self, source: &TableStore) -> Result<Vec<ShallowClone>> {
@@ -198,9 +328,5 @@ impl Catalog for FolderCatalog {
         is_source_named: bool,
     ) -> Result<()> {
         clones::note_unnamed(self, clone, source, is_source_named).await
-    }
-
-    fn pipeline_folder(&self) -> Result<TableStore> {
-        Ok(self.root()?.child(PIPELINE_FOLDER)?)
     }
 }

@@ -36,7 +36,7 @@ impl Binder<'_> {
         first: &ScalarValue,
         last: Option<&ScalarValue>,
     ) -> Result<Table> {
-        let latest = self.snapshot(table).await?;
+        let latest = self.committed(table).await?;
         let start = if first.data_type().is_numeric() {
             Some(version_number(first)?)
         } else {
@@ -66,7 +66,7 @@ impl Binder<'_> {
         [from, to]: [&ScalarValue; 2],
         keys: &[ScalarValue],
     ) -> Result<Table> {
-        let latest = self.snapshot(table).await?;
+        let latest = self.committed(table).await?;
         let from = at_version(&latest, self.version_until(&latest, from).await?).await?;
         let to = at_version(&latest, self.version_until(&latest, to).await?).await?;
         let keys: Option<Vec<_>> =

@@ -71,7 +71,7 @@ impl Binder<'_> {
                 Err(Error::invalid("write delta_files('table') or delta_files('table', version)"))
             }
             ("delta_log", Some(table), [_]) => {
-                in_memory(log_actions(&self.snapshot(&table).await?).await?)
+                in_memory(log_actions(&self.committed(&table).await?).await?)
             }
             ("delta_log", ..) => Err(Error::invalid("write delta_log('table')")),
             ("table_changes", Some(table), [_, first, last @ ..]) if last.len() <= 1 => {

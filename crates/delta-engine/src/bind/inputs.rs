@@ -10,7 +10,7 @@ use delta_sources::{Fingerprint, has_same_rows};
 use delta_syntax::ast::{ExprKind, Literal, Relation, RelationKind};
 use delta_syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
-use super::{Binder, Found};
+use super::{Binder, Found, INFORMATION_SCHEMA};
 
 /// A hash of what a statement's queries depend on, such as SQL text, plain files and old table
 /// versions. The newest versions of tables are tracked by the [`Binder`] instead.
@@ -104,9 +104,9 @@ impl Binder<'_> {
     /// If a table is neither in the catalog nor among the `known` dataset keys, or a table
     /// reference or view is malformed.
     pub async fn names_in(&self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
-        let mut pending = vec![(query, self.context.session.schema.clone())];
+        let mut pending = vec![(query, self.context.session.namespace())];
         let mut names = Vec::new();
-        while let Some((QueryText { query, embedded }, default_schema)) = pending.pop() {
+        while let Some((QueryText { query, embedded }, namespace)) = pending.pop() {
             let described = embedded.into_iter().filter_map(|statement| match statement {
                 Statement::Inspect(
                     Inspection::History { table, .. }
@@ -118,14 +118,14 @@ impl Binder<'_> {
             let relations = delta_resolver::sources(&query)?;
             let found: Vec<_> =
                 relations.into_iter().filter_map(table_of).chain(described).collect();
-            for mut name in found {
-                if let TableName::Named { schema, .. } = &mut name {
-                    schema.get_or_insert_with(|| default_schema.clone());
-                }
+            for name in found {
+                let name = namespace.complete(name);
                 if names.contains(&name) {
                     continue;
                 }
-                if name.key(&default_schema).is_some_and(|key| !known.contains(&key)) {
+                if name.key(&namespace.schema).is_some_and(|key| !known.contains(&key))
+                    && !is_information_schema(&name)
+                {
                     let short = known.iter().map(|key| key.strip_prefix("default.").unwrap_or(key));
                     let resolved = self.find(&name).await.map_err(|error| {
                         match suggestion(name.default_alias(), short) {
@@ -140,10 +140,13 @@ impl Binder<'_> {
                             .at(Place::Table(name.default_alias().to_owned())),
                         }
                     });
-                    if let Found::View(_, view) = resolved?
+                    if let Found::View(full, view) = resolved?
+                        && let inner = self.namespace_of(full.as_ref(), &view)
+                        // No dataset lies in an attached warehouse, and its names are its own.
+                        && inner.catalog.origin.is_none()
                         && let Statement::Query(query) = delta_syntax::parse(&view.query)?
                     {
-                        pending.push((query, view.default_schema));
+                        pending.push((query, inner));
                     }
                 }
                 names.push(name);
@@ -151,6 +154,10 @@ impl Binder<'_> {
         }
         Ok(names)
     }
+}
+
+fn is_information_schema(name: &TableName) -> bool {
+    matches!(name, TableName::Named { schema: Some(schema), .. } if schema.eq_ignore_ascii_case(INFORMATION_SCHEMA))
 }
 
 fn table_of(relation: &Relation) -> Option<TableName> {

@@ -6,10 +6,10 @@ use delta_syntax::ast::{Query, Relation, RelationKind};
 
 /// Improves the `error` from opening `relation`, which may be meant as a CTE of `query`.
 pub(super) fn explain(error: Error, relation: &Relation, query: &Query) -> Error {
-    let RelationKind::Table(TableName::Named { schema, name }, _) = &relation.kind else {
+    let RelationKind::Table(TableName::Named { schema, name, .. }, _) = &relation.kind else {
         return error;
     };
-    if error.class() == ErrorClass::SchemaNotFound {
+    if matches!(error.class(), ErrorClass::SchemaNotFound | ErrorClass::CatalogNotFound) {
         return Error::new(ErrorClass::TableOrViewNotFound, &error).at(error.place().clone());
     }
     let is_own =

@@ -2,21 +2,26 @@
 //!
 //! | Module | Opens |
 //! |---|---|
+//! | [`names`] | Catalogs and schemas, and the table or view of a name |
 //! | [`tables`] | Any relation, and Delta tables at a version |
 //! | [`views`] | Views, by binding their queries |
+//! | [`information_schema`] | The tables that describe a catalog |
 //! | [`plain_files`] | CSV, JSON and Parquet files |
 //! | [`functions`] | Table functions, with [`changes`], [`events`] and [`log_tables`] |
 //! | [`streams`] | The rows that a pipeline's flow has not read yet |
 
 mod changes;
 mod collations;
+mod columns;
 mod compiler;
 mod events;
 mod functions;
+mod information_schema;
 mod inputs;
 pub(crate) mod log_tables;
 mod metadata;
 mod missing;
+mod names;
 mod plain_files;
 mod portable;
 mod stored_names;
@@ -51,12 +56,14 @@ use crate::state::{StatementContext, settings};
 use inputs::Inputs;
 
 pub(crate) use collations::{collated_type, delta_table};
+pub(crate) use columns::{ColumnInfo, declared_type};
 pub use compiler::SparkCompiler;
 pub(crate) use compiler::{as_condition, logged_expr, stored_expr};
 pub(crate) use functions::TABLE_FUNCTIONS;
+pub(crate) use information_schema::INFORMATION_SCHEMA;
+pub(crate) use names::Found;
 pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;
-pub(crate) use tables::Found;
 
 /// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
 /// a function pointer because `commands`, which implements it, depends on this module.
@@ -188,7 +195,7 @@ impl<'a> Binder<'a> {
     }
 
     fn options(&self) -> Options {
-        let is_stored = self.views.default_schema().is_some();
+        let is_stored = self.views.namespace().is_some();
         let parameters =
             if is_stored { Default::default() } else { self.context.parameters.clone() };
         let locates_failures = !is_stored && self.flow.is_none();

@@ -21,7 +21,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn placeholder(&self, table: &TableName) -> Option<RecordBatch> {
-        let schema = self.flow.as_ref()?.placeholders.get(&table.key(self.schema_name(None))?)?;
+        let placeholders = &self.flow.as_ref()?.placeholders;
+        let namespace = Some(self.namespace()).filter(|own| own.catalog.origin.is_none())?;
+        let schema =
+            placeholders.get(&namespace.complete(table.clone()).key(&namespace.schema)?)?;
         Some(RecordBatch::new_empty(Arc::clone(schema)))
     }
 

@@ -8,12 +8,11 @@ use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
-use delta_catalog::{Name, Object, View};
-use delta_error::{Error, ErrorClass, ErrorKind, Place, Result};
+use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_files::{self, ReadOptions};
 use delta_log::ErrorKind::NotATable;
 use delta_log::{Snapshot, TableStore};
-use delta_provider::DeltaTable;
+use delta_provider::{DeltaTable, ReadLog};
 use delta_resolver::Table;
 use delta_sources::scan;
 use delta_spark::Type;
@@ -21,17 +20,10 @@ use delta_syntax::ast::{Relation, RelationKind, Version};
 use delta_syntax::{FileFormat, Statement, TableName};
 use url::Url;
 
-use super::{Binder, delta_table};
+use super::{Binder, Found, delta_table};
 
 /// A table's location, its version unless that is the newest, and whether it has `_metadata`.
 pub(super) type ProviderKey = (Url, Option<u64>, bool);
-
-/// The table or view that a name refers to.
-pub(crate) enum Found {
-    Table(TableStore),
-    /// A view, with the name of its schema unless it is temporary.
-    View(Option<String>, View),
-}
 
 impl Binder<'_> {
     /// Opens one of a query's [sources](delta_resolver::sources). A Delta table gets the column
@@ -73,18 +65,6 @@ impl Binder<'_> {
         }
     }
 
-    /// Returns the names that may stand before the columns of the table `name`.
-    pub(crate) fn qualifier(&self, name: &TableName) -> Vec<String> {
-        match name {
-            TableName::Named { schema, name } => {
-                ["spark_catalog", self.schema_name(schema.as_deref()), name]
-                    .map(String::from)
-                    .into()
-            }
-            TableName::Path { path, .. } => vec![path.clone()],
-        }
-    }
-
     fn qualified(&self, mut table: Table, name: &TableName) -> Table {
         table.qualifier = self.qualifier(name);
         table
@@ -114,9 +94,14 @@ impl Binder<'_> {
             }
             return self.plain_files(path, ReadOptions::of_format(*format)).await;
         }
+        if version.is_none()
+            && let Some(table) = self.information_schema(name).await?
+        {
+            return Ok(table);
+        }
         let store = match self.find(name).await? {
-            Found::View(schema, view) if version.is_none() => {
-                return self.view(schema.as_deref(), name.default_alias(), &view).await;
+            Found::View(full, view) if version.is_none() => {
+                return self.view(full.as_ref(), name.default_alias(), &view).await;
             }
             found => found.into_table(name)?,
         };
@@ -129,7 +114,7 @@ impl Binder<'_> {
                 {
                     return self.plain_files(path, ReadOptions::default()).await;
                 }
-                (snapshot, _) => self.provider(snapshot?).with_read_log(self.reads.clone()),
+                (snapshot, _) => self.provider(snapshot?).with_read_log(self.read_log()),
             },
             // An old version never changes, so its reads need no conflict detection.
             Some(version) => {
@@ -158,49 +143,12 @@ impl Binder<'_> {
 
     /// Plans a scan of `snapshot` whose reads are recorded for conflict detection at commit.
     pub(crate) fn scan_newest(&self, name: &TableName, snapshot: Snapshot) -> Result<LogicalPlan> {
-        scan(&name.to_string(), Arc::new(self.provider(snapshot).with_read_log(self.reads.clone())))
+        scan(&name.to_string(), Arc::new(self.provider(snapshot).with_read_log(self.read_log())))
     }
 
-    /// Returns `schema` if given, or else the default schema of the enclosing view or the session.
-    pub(crate) fn schema_name<'a>(&'a self, schema: Option<&'a str>) -> &'a str {
-        schema.or(self.views.default_schema()).unwrap_or(&self.context.session.schema)
-    }
-
-    pub(crate) async fn find(&self, table: &TableName) -> Result<Found> {
-        self.check_not_a_placeholder(table)?;
-        let catalog = self.context.catalog();
-        let (schema, name) = match table {
-            TableName::Named { schema, name } => (schema.as_deref(), name),
-            TableName::Path { format: None | Some(FileFormat::Delta), path }
-                if !path.is_empty() =>
-            {
-                return self.context.storage().folder(path).map(Found::Table);
-            }
-            TableName::Path { .. } => {
-                return Err(Error::invalid(format!("{table} is not a Delta table")));
-            }
-        };
-        let temporary = self
-            .context
-            .session
-            .temporary_views
-            .get(&name.to_lowercase())
-            .filter(|_| schema.is_none());
-        if let Some(view) = temporary.filter(|_| self.views.sees_temporary_views()) {
-            return Ok(Found::View(None, view.clone()));
-        }
-        let full_name = catalog.name(self.schema_name(schema), name).await?;
-        match catalog.get(&full_name).await? {
-            Some(Object::Managed { table, .. }) => Ok(Found::Table(table)),
-            Some(Object::External(location)) => catalog.open(&location).map(Found::Table),
-            Some(Object::View(view)) => Ok(Found::View(Some(full_name.schema), view)),
-            None if temporary.is_some() => Err(Error::new(
-                ErrorClass::InvalidTempObjReference,
-                format!("a stored view cannot read the temporary view `{name}`"),
-            )
-            .at(Place::Table(name.to_string()))),
-            None => Err(catalog.not_found(&full_name).await),
-        }
+    /// Returns where scans record what they read. In a transaction, each read counts at COMMIT.
+    fn read_log(&self) -> ReadLog {
+        self.context.transaction().map_or(&self.reads, |transaction| &transaction.reads).clone()
     }
 
     /// Returns the newest snapshot of the table `name`, if that table exists.
@@ -208,11 +156,9 @@ impl Binder<'_> {
     /// # Errors
     /// If the name is that of a view, or the table cannot be read.
     pub async fn find_table(&mut self, name: &TableName) -> Result<Option<Snapshot>> {
-        if let TableName::Named { schema, name } = name {
-            let catalog = self.context.catalog();
-            let schema = catalog.find_schema(self.schema_name(schema.as_deref())).await?;
-            let Some(schema) = schema else { return Ok(None) };
-            if catalog.get(&Name { schema, name: name.clone() }).await?.is_none() {
+        if let TableName::Named { .. } = name {
+            let Some(full) = self.find_full_name(name).await? else { return Ok(None) };
+            if full.catalog.get(&full.name).await?.is_none() {
                 return Ok(None);
             }
         }
@@ -231,9 +177,36 @@ impl Binder<'_> {
     /// Returns a table's newest snapshot, after checking that it can be written to.
     pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
+        self.check_target(name, Some(snapshot.table())).await?;
         super::collations::check_writable(&snapshot)?;
         self.context.storage().check_writable(snapshot.table()).await?;
         Ok(snapshot)
+    }
+
+    /// Fails unless the table's catalog and the open transaction allow a write to `name`. `table` is
+    /// its folder, if it has one yet.
+    pub(crate) async fn check_target(
+        &self,
+        name: &TableName,
+        table: Option<&TableStore>,
+    ) -> Result<()> {
+        if let TableName::Named { catalog, .. } = name {
+            self.catalog(catalog.as_deref()).await?.check_writable()?;
+        }
+        let transaction = self.context.transaction();
+        transaction.map_or(Ok(()), |own| own.check_target(name, table.map(TableStore::url)))
+    }
+
+    /// Like [`Self::snapshot`], without the writes of the open transaction, which have no history.
+    pub(crate) async fn committed(&mut self, name: &TableName) -> Result<Snapshot> {
+        let snapshot = self.snapshot(name).await?;
+        let Some(transaction) = self.context.transaction() else { return Ok(snapshot) };
+        let base = transaction.base(snapshot.table().url()).ok_or_else(|| {
+            let message =
+                format!("{name} has no history before the transaction that creates it commits");
+            Error::new(ErrorClass::TransactionNotSupported, message)
+        })?;
+        Ok(base.with_progress(self.context.progress().clone()))
     }
 
     /// Returns a table's newest snapshot, which stays the same throughout the statement.
@@ -295,18 +268,6 @@ impl Binder<'_> {
         let snapshot = self.context.latest(table).await?;
         self.pinned.insert(table.url().clone(), snapshot.clone());
         Ok(snapshot)
-    }
-}
-
-impl Found {
-    pub(super) fn into_table(self, name: &TableName) -> Result<TableStore> {
-        match self {
-            Self::Table(table) => Ok(table),
-            Self::View(..) => Err(Error::new(
-                ErrorClass::WrongCommandForObjectType,
-                format!("{name} is a view, and this needs a table"),
-            )),
-        }
     }
 }
 

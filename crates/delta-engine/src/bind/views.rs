@@ -1,13 +1,13 @@
 //! Expands views into the plans of their queries.
 
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
-use delta_catalog::View;
+use delta_catalog::{DEFAULT_CATALOG, View};
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_resolver::{Naming, Options, Table, TableColumn};
 use delta_syntax::{self, QueryText, Quotes, Statement};
 
 use super::{Binder, BoundQuery, stored_names};
-use crate::state::settings;
+use crate::state::{FullName, Namespace, settings};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -23,15 +23,15 @@ pub(super) struct Expansion {
 }
 
 struct Enclosing {
-    /// The view's name, qualified with its schema unless the view is temporary.
+    /// The view's name, qualified unless the view is temporary.
     name: String,
-    default_schema: String,
+    namespace: Namespace,
     is_temporary: bool,
 }
 
 impl Expansion {
-    pub(super) fn default_schema(&self) -> Option<&str> {
-        self.enclosing.last().map(|view| view.default_schema.as_str())
+    pub(super) fn namespace(&self) -> Option<&Namespace> {
+        self.enclosing.last().map(|view| &view.namespace)
     }
 
     /// Returns whether temporary views are in scope. They are not inside a stored view, which
@@ -49,31 +49,57 @@ fn parse(text: &str, quotes: Quotes) -> Result<QueryText> {
 }
 
 impl Binder<'_> {
-    /// Validates a new view by binding both its `query` and the `text` that will be stored. Returns
-    /// the view's column names.
+    /// Validates a new view by binding both its `query` and the text that will be stored. Returns
+    /// the view's column names. `full` is `None` for a temporary view.
     pub(crate) async fn check_view(
         &mut self,
-        schema: Option<&str>,
+        full: Option<&FullName>,
         name: &str,
-        query: QueryText,
-        text: &str,
+        query: &QueryText,
+        view: &View,
     ) -> Result<Vec<String>> {
-        let default_schema = &self.context.session.schema;
         // Bind both forms. Only `query` can reveal a double-quoted string that is also a column's
-        // name, and the stored `text` decides the column names.
-        self.enter_view(schema, name, default_schema)?;
-        self.query(&query).await?;
+        // name, and the stored text decides the column names.
+        self.opened.clear();
+        self.enter_view(full, name, self.context.session.namespace())?;
+        self.query(query).await?;
+        let opened = std::mem::take(&mut self.opened);
         self.views = Expansion::default();
-        self.enter_view(schema, name, default_schema)?;
-        let stored = async { self.query(&parse(text, Quotes::StoredNames)?).await };
-        Ok(stored.await.map_err(|error| error.at(Place::Unknown))?.names())
+        self.enter_view(full, name, self.namespace_of(full, view))?;
+        let stored = async { self.query(&parse(&view.query, Quotes::StoredNames)?).await }.await;
+        self.views = Expansion::default();
+        if let Some(catalog) = full.map(|full| &full.catalog).filter(|own| own.id.origin.is_some())
+            && (stored.is_err() || opened != self.opened)
+        {
+            return Err(Error::invalid(format!(
+                "a view in the attached catalog {0} finds its tables there, so this query would not mean the same. \
+                 USE CATALOG {0} first, or store the view in the warehouse",
+                catalog.name()
+            )));
+        }
+        Ok(stored.map_err(|error| error.at(Place::Unknown))?.names())
     }
 
-    /// Notes that the queries to come are those of a view. `schema` is `None` for a temporary view.
-    fn enter_view(&mut self, schema: Option<&str>, name: &str, default_schema: &str) -> Result<()> {
-        let name = schema
-            .map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"))
-            .to_lowercase();
+    /// Returns the namespace of a view's query. `full` is `None` for a temporary view.
+    pub(super) fn namespace_of(&self, full: Option<&FullName>, view: &View) -> Namespace {
+        let session = self.context.session.namespace().catalog;
+        let holder = full.map_or(&session, |full| &full.catalog.id);
+        Namespace::of_stored(holder, view.default_catalog.as_deref(), &view.default_schema)
+    }
+
+    /// Notes that the queries to come are those of a view. `full` is `None` for a temporary view.
+    fn enter_view(
+        &mut self,
+        full: Option<&FullName>,
+        name: &str,
+        namespace: Namespace,
+    ) -> Result<()> {
+        let name = match full {
+            Some(full) if full.catalog.name() == DEFAULT_CATALOG => full.name.to_string(),
+            Some(full) => full.to_string(),
+            None => name.to_owned(),
+        };
+        let name = name.to_lowercase();
         let Expansion { enclosing, count } = &mut self.views;
         *count += 1;
         if enclosing.iter().any(|view| view.name == name) {
@@ -91,23 +117,19 @@ impl Binder<'_> {
                 ),
             ));
         }
-        enclosing.push(Enclosing {
-            name,
-            default_schema: default_schema.to_owned(),
-            is_temporary: schema.is_none(),
-        });
+        enclosing.push(Enclosing { name, namespace, is_temporary: full.is_none() });
         Ok(())
     }
 
     pub(super) async fn view(
         &mut self,
-        schema: Option<&str>,
+        full: Option<&FullName>,
         name: &str,
         view: &View,
     ) -> Result<Table> {
         let depth = self.views.enclosing.len();
         let table = async {
-            self.enter_view(schema, name, &view.default_schema)?;
+            self.enter_view(full, name, self.namespace_of(full, view))?;
             self.expand(view).await
         };
         let table = table.await;

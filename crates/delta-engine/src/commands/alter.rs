@@ -12,6 +12,7 @@ use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::{
     Changes, ColumnPosition, Operation, Snapshot, TableChange, TableState, Transaction, same_name,
 };
+use delta_provider::StagedWrite;
 use delta_resolver::{Options, resolve_row_expr};
 use delta_spark::text::to_text;
 use delta_spark::{Context, Typed};
@@ -19,6 +20,8 @@ use delta_syntax::ast::{self, Test};
 use delta_syntax::{Alteration, TableName, quote_name, quote_text};
 use serde_json::{Value, json};
 
+use super::auto_clustering;
+use super::transaction::{commit_or_keep, report};
 use crate::bind::{Binder, as_condition, check_portable, stored_expr};
 use crate::output::Report;
 use crate::state::settings;
@@ -122,19 +125,33 @@ pub(super) async fn alter(
     commit(binder, table, &snapshot, transaction, operation(&changes)).await
 }
 
+/// Runs CLUSTER BY. `keys` is `None` for AUTO, which keeps any keys that the table has.
 pub(super) async fn cluster_by(
     binder: &mut Binder<'_>,
     table: &TableName,
-    keys: &[Vec<String>],
+    keys: Option<&[Vec<String>]>,
 ) -> Result<Report> {
     let snapshot = binder.writable(table).await?;
-    let transaction = Transaction::new(&snapshot)?.cluster_by(keys)?;
+    let old = snapshot.clustering_keys().await?;
+    let property = auto_clustering::PROPERTY.to_owned();
+    let mut transaction = Transaction::new(&snapshot)?;
+    if keys.is_none() {
+        auto_clustering::check_unpartitioned(!snapshot.schema().partition_columns().is_empty())?;
+        transaction = transaction.alter([TableChange::SetProperty(property, "true".to_owned())])?;
+    } else if auto_clustering::is_on(snapshot.state()) {
+        transaction = transaction.alter([TableChange::UnsetProperty(property)])?;
+    }
+    let keys = keys.unwrap_or(&old);
+    commit(binder, table, &snapshot, transaction.cluster_by(keys)?, clustering(&old, keys)).await
+}
+
+/// Returns the operation to log for a change of the clustering keys.
+pub(super) fn clustering(old: &[Vec<String>], new: &[Vec<String>]) -> Operation {
     let listed =
         |keys: &[Vec<String>]| keys.iter().map(|key| key.join(".")).collect::<Vec<_>>().join(",");
-    let operation = Operation::new("CLUSTER BY")
-        .with_parameter("oldClusteringColumns", listed(&snapshot.clustering_keys().await?))
-        .with_parameter("newClusteringColumns", listed(keys));
-    commit(binder, table, &snapshot, transaction, operation).await
+    Operation::new("CLUSTER BY")
+        .with_parameter("oldClusteringColumns", listed(old))
+        .with_parameter("newClusteringColumns", listed(new))
 }
 
 /// Runs SYNC IDENTITY, which moves an identity column's high-water mark past all of its values.
@@ -183,10 +200,10 @@ async fn commit(
     commit.reads = binder.reads.reads_of(snapshot.table());
     let note = binder.context.session.settings.get(settings::USER_METADATA);
     let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
-    let committed = transaction.commit(&operation, &commit).await?;
-    let report = Report::of_committed(&format!("Altered table {table}"), committed)
-        .undone_by_restoring(table);
-    Ok(report.noting_protocol(snapshot.protocol(), transaction.state().protocol()))
+    let write = StagedWrite::new(transaction, operation, commit)?;
+    let written = commit_or_keep(binder.context, table, write, None).await?;
+    let report = report(binder.context, &format!("Altered table {table}"), 0, written.version);
+    Ok(report.of_write(table, Some(snapshot), written).undone_by_restoring(table))
 }
 
 fn has_column<'a>(table: &TableState, mut path: impl Iterator<Item = &'a str>) -> bool {

@@ -1,77 +1,155 @@
-//! CREATE TABLE .. SHALLOW CLONE, which creates a table that shares another table's data files.
+//! CREATE TABLE .. CLONE and CREATE TABLE .. LIKE, which take a table's definition from another.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
+use delta_catalog::Catalog;
 use delta_error::{Error, Result, counted};
-use delta_log::{FileAction, Operation, TableChange, Transaction};
-use delta_syntax::{CloneSource, CreateTable, TableName};
+use delta_log::{Changes, FileAction, Operation, Snapshot, TableChange, TableStore, Transaction};
+use delta_provider::StagedWrite;
+use delta_syntax::{CloneKind, CloneSource, CreateTable, TableName};
 
 use super::create_table::{Destination, find_destination};
+use super::transaction;
 use crate::bind::Binder;
-use crate::output::Report;
+use crate::output::{Report, in_bytes};
 use crate::state::settings::USER_METADATA;
 
 pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<Report> {
-    let Some(CloneSource { table, version, embedded }) = create.clone.clone() else {
+    let Some(CloneSource { kind, table, version, embedded }) = create.clone.clone() else {
         return Err(Error::invalid("a clone needs a source"));
     };
-    let is_older = version.is_some();
     let source = binder.snapshot_as_of(&table, version.as_ref(), &embedded).await?;
-    let Destination { store, base, registration } = match find_destination(binder, &create).await? {
-        ControlFlow::Continue(destination) => destination,
-        ControlFlow::Break(nothing_to_write) => return nothing_to_write.run(binder.context).await,
+    let Destination { store, base, registration, properties } =
+        match find_destination(binder, &create).await? {
+            ControlFlow::Continue(destination) => destination,
+            ControlFlow::Break(nothing_to_write) => {
+                return nothing_to_write.run(binder.context).await;
+            }
+        };
+    let name = &create.table;
+    let (transaction, changes, operation, what) = if kind == CloneKind::Like {
+        let (transaction, changes) = Transaction::like(&source, store, base.as_ref()).await?;
+        let operation = if base.is_some() { "CREATE OR REPLACE TABLE" } else { "CREATE TABLE" };
+        (
+            transaction,
+            changes,
+            Operation::new(operation),
+            format!("Created table {name} like {table}"),
+        )
+    } else {
+        let files = source.files(None).await?;
+        if version.is_some()
+            && let Some(file) = files.missing().await?.get(0)
+        {
+            return Err(Error::invalid(format!(
+                "version {} of {table} cannot be cloned, because its file `{}` is gone. VACUUM removes the \
+                 files of old versions: choose a newer one",
+                source.version(),
+                file.path()
+            )));
+        }
+        let is_shallow = kind == CloneKind::Shallow;
+        let (transaction, changes) = if is_shallow {
+            protect_source(binder, (&table, &source), (name, &store)).await?;
+            Transaction::shallow_clone(&source, store, base.as_ref()).await?
+        } else {
+            Transaction::deep_clone(&source, store, base.as_ref()).await?
+        };
+        let (added, removed) = net_files(&changes);
+        let copied = if is_shallow { [0, 0] } else { added };
+        let operation = Operation::new("CLONE")
+            .with_parameter("source", format!("delta.`{}`", source.table()))
+            .with_parameter("sourceVersion", source.version().to_string())
+            .with_parameter("isShallow", is_shallow.to_string())
+            .with_metrics([
+                ("sourceTableSize", files.bytes()),
+                ("sourceNumOfFiles", files.len() as u64),
+                ("numRemovedFiles", removed[0]),
+                ("removedFilesSize", removed[1]),
+                ("numCopiedFiles", copied[0]),
+                ("copiedFilesSize", copied[1]),
+            ]);
+        let all = counted(files.len() as u64, "file");
+        let how = if is_shallow {
+            format!("sharing {all}")
+        } else {
+            format!("copying {} of {all} ({})", copied[0], in_bytes(copied[1]))
+        };
+        let what = format!("Cloned version {} of {table} as {name}, {how}", source.version());
+        (transaction, changes, operation, what)
     };
-    let files = source.files(None).await?;
-    if is_older && let Some(file) = files.missing().await?.get(0) {
-        return Err(Error::invalid(format!(
-            "version {} of {table} cannot be cloned, because its file `{}` is gone. VACUUM removes the \
-             files of old versions: choose a newer one",
-            source.version(),
-            file.path()
-        )));
-    }
-    if matches!(create.table, TableName::Path { .. }) {
-        let is_named = matches!(table, TableName::Named { .. });
-        binder.context.catalog().note_unnamed_clone(&store, source.table(), is_named).await?;
-    }
-    let (transaction, changes) = Transaction::shallow_clone(&source, store, base.as_ref()).await?;
-    // Drop the source's `pipeline.*` properties, because no pipeline maintains the clone.
+    // Drop the source's `pipeline.*` properties, because no pipeline maintains the new table.
     let inherited =
         source.metadata().properties.iter().filter(|(key, _)| key.starts_with("pipeline."));
-    let own =
-        create.properties.into_iter().map(|(key, value)| TableChange::SetProperty(key, value));
-    let transaction = transaction
-        .alter(inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned())).chain(own))?;
+    let inherited = inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned()));
+    let own = create.properties.into_iter().chain(properties);
+    let own = own.map(|(key, value)| TableChange::SetProperty(key, value));
+    let comment = create.comment.map(|comment| TableChange::SetComment(Some(comment)));
+    let transaction = transaction.alter(inherited.chain(own).chain(comment))?;
 
-    let removed =
-        || changes.actions.iter().filter(|action| matches!(action, FileAction::Remove(_)));
-    let operation = Operation::new("CLONE")
-        .with_parameter("source", format!("delta.`{}`", source.table()))
-        .with_parameter("sourceVersion", source.version().to_string())
-        .with_metrics([
-            ("sourceTableSize", files.bytes()),
-            ("sourceNumOfFiles", files.len() as u64),
-            ("numRemovedFiles", removed().count() as u64),
-            ("removedFilesSize", removed().map(|action| action.file().size()).sum()),
-            ("numCopiedFiles", 0),
-            ("copiedFilesSize", 0),
-        ]);
-    let operation = binder
-        .context
-        .session
-        .settings
-        .get(USER_METADATA)
-        .into_iter()
-        .fold(operation, Operation::with_user_metadata);
-    let committed = transaction.commit(&operation, &changes).await?;
-    if let Some(registration) = registration {
-        registration.complete(binder.context.catalog()).await?;
+    let note = binder.context.session.settings.get(USER_METADATA);
+    let operation = note.into_iter().fold(operation, Operation::with_user_metadata);
+    let write = StagedWrite::new(transaction, operation, changes)?;
+    let written = transaction::commit_or_keep(binder.context, name, write, registration).await?;
+    let report = transaction::report(binder.context, &what, 0, written.version);
+    Ok(report.noting_maintenance(written.maintenance_error))
+}
+
+/// Returns the number and the bytes of the added files, and of the removed ones. A file that only
+/// gets another deletion vector is neither.
+fn net_files(changes: &Changes) -> ([u64; 2], [u64; 2]) {
+    let mut by_path = HashMap::new();
+    for action in &changes.actions {
+        by_path.entry(action.file().path()).and_modify(|own| *own = None).or_insert(Some(action));
     }
-    let what = format!(
-        "Cloned version {} of {table} as {}, sharing {}",
-        source.version(),
-        create.table,
-        counted(files.len() as u64, "file")
-    );
-    Ok(Report::of_committed(&what, committed))
+    let total = |is_add: bool| {
+        let files =
+            by_path.values().flatten().filter(|own| matches!(own, FileAction::Add(_)) == is_add);
+        files.fold([0, 0], |[count, bytes], action| [count + 1, bytes + action.file().size()])
+    };
+    (total(true), total(false))
+}
+
+/// Makes sure that the source's catalog can find a shallow clone, so that it keeps the shared files.
+async fn protect_source(
+    binder: &Binder<'_>,
+    (source_name, source): (&TableName, &Snapshot),
+    (clone_name, clone): (&TableName, &TableStore),
+) -> Result<()> {
+    let mut catalogs = Vec::new();
+    for name in [source_name, clone_name] {
+        let catalog = match name {
+            TableName::Named { catalog, .. } => Some(binder.catalog(catalog.as_deref()).await?),
+            TableName::Path { .. } => None,
+        };
+        if catalog.as_ref().is_some_and(|catalog| !catalog.is_warehouse()) {
+            return Err(Error::unsupported(format!(
+                "a shallow clone with {name}, whose catalog would not keep the shared files,"
+            ))
+            .with_advice("Use DEEP CLONE"));
+        }
+        catalogs.push(catalog);
+    }
+    match (&catalogs[0], &catalogs[1]) {
+        // A warehouse reads the logs of all of its tables before it deletes files.
+        (Some(own), Some(other)) if own.id.origin == other.id.origin => Ok(()),
+        (Some(own), _) if own.is_read_only() => {
+            binder.context.notices.add(format!(
+                "Warning: {} is READ_ONLY, so it does not learn of the clone. VACUUM or DROP of {source_name} can break it.",
+                own.name()
+            ));
+            Ok(())
+        }
+        (Some(own), _) => own.note_unnamed_clone(clone, source.table(), true).await,
+        (None, Some(other)) if other.id.origin.is_none() => Ok(()),
+        (None, _) => {
+            binder
+                .context
+                .catalogs()
+                .warehouse
+                .note_unnamed_clone(clone, source.table(), false)
+                .await
+        }
+    }
 }

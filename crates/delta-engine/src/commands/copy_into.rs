@@ -10,29 +10,13 @@ use delta_syntax::{CopyInto, InsertColumns, QueryText, TableName};
 use super::assignment::Assignment;
 use super::write::{Kind, Plan, Prepared, configured, evolving, once};
 use crate::bind::{Binder, file_table};
-use crate::commands::new_binder;
 use crate::output::Report;
-use crate::state::StatementContext;
 use crate::state::settings::{self, AUTO_MERGE};
 
 /// The loader name under which all COPY INTO statements on a table record their loaded files.
 const LOADER: &str = "COPY INTO";
 
-/// The most attempts that one COPY INTO makes. It starts over when its commit conflicts, as when a
-/// concurrent load has committed first.
-const MAX_ATTEMPTS: usize = 20;
-
-pub(super) async fn run(context: &StatementContext, copy: &CopyInto) -> Result<Report> {
-    for _ in 1..MAX_ATTEMPTS {
-        match attempt(&mut new_binder(context), copy).await {
-            Err(error) if error.is_conflict() => drop(context.notices.take()),
-            outcome => return outcome,
-        }
-    }
-    attempt(&mut new_binder(context), copy).await
-}
-
-async fn attempt(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
+pub(super) async fn run(binder: &mut Binder<'_>, copy: &CopyInto) -> Result<Report> {
     let CopyInto { table, path, query, pattern, files, format_options, copy_options } = copy;
     let context = binder.context;
     let mut options = ReadOptions::parse(format_options)?;

@@ -4,46 +4,22 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use delta_catalog::{Catalog, Name, Object};
 use delta_error::{Error, ErrorClass, Result};
 use delta_log::{ErrorKind, Field, Snapshot, TableDefinition, TableStore};
 use delta_provider::DeltaWrite;
 use delta_syntax::{CreateTable, IfExists, InsertColumns, TableName};
 
 use super::assignment::Assignment;
+use super::auto_clustering;
 use super::stored_types::{check_storable, type_of};
 use super::write::{Kind, MAPPING_MODE, Prepared, announce_mapping, configured, evolving, once};
 use crate::bind::{Binder, Found, check_portable, logged_expr, stored_expr};
-use crate::state::{StatementContext, settings};
-
-/// A catalog entry for a table with a LOCATION, to be written once the table exists.
-pub(super) struct Registration {
-    name: Name,
-    table: TableStore,
-    /// Whether the statement creates the table, rather than registering an existing one.
-    is_new: bool,
-}
-
-impl Registration {
-    pub(super) async fn complete(self, catalog: &dyn Catalog) -> Result<()> {
-        let Self { name, table, is_new } = self;
-        if !catalog.register_table(&name, &table, is_new).await? {
-            return Err(Error::new(
-                ErrorClass::TableOrViewAlreadyExists,
-                format!(
-                    "the name `{}` was taken meanwhile. The table is at `{table}`, and has no name",
-                    name.name
-                ),
-            ));
-        }
-        Ok(())
-    }
-}
+use crate::state::{FullName, Registration, StatementContext, settings};
 
 enum Place {
     Folder(TableStore),
-    /// A LOCATION that is not yet registered in the catalog under the table's name.
-    Unregistered(Box<Registration>),
+    /// A name that is free, with the table properties that its catalog demands.
+    New(Box<Registration>, Vec<(String, String)>),
     /// The name belongs to a view.
     Taken,
 }
@@ -54,16 +30,19 @@ pub(super) struct Destination {
     /// The existing table that the new table replaces, if any.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
+    /// The table properties that the catalog demands.
+    pub properties: Vec<(String, String)>,
 }
 
-pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Result<Prepared> {
+pub(super) async fn prepare(binder: &mut Binder<'_>, mut create: CreateTable) -> Result<Prepared> {
     if create.clone.is_some() {
         return Err(
             Error::unsupported("EXPLAIN of a clone").with_advice("It reads only the source's log")
         );
     }
     match find_destination(binder, &create).await? {
-        ControlFlow::Continue(Destination { store, base, registration }) => {
+        ControlFlow::Continue(Destination { store, base, registration, properties }) => {
+            create.properties.extend(properties);
             Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
         }
         ControlFlow::Break(nothing_to_write) => Ok(nothing_to_write),
@@ -85,11 +64,12 @@ pub(super) async fn find_destination(
             format!("the {what} {name} exists already"),
         )),
     };
-    let (store, registration) = match place(binder, create).await? {
-        Place::Folder(store) => (store, None),
-        Place::Unregistered(registration) => (registration.table.clone(), Some(*registration)),
+    let (store, registration, properties) = match place(binder, create).await? {
+        Place::Folder(store) => (store, None, Vec::new()),
+        Place::New(new, properties) => (new.table.clone(), Some(*new), properties),
         Place::Taken => return exists("view"),
     };
+    let may_register = registration.as_ref().is_some_and(|new| new.is_external);
     let replaces = matches!(if_exists, IfExists::Replace | IfExists::MustReplace);
     let declares_table =
         create.rows.is_some() || create.clone.is_some() || !create.columns.is_empty();
@@ -97,13 +77,14 @@ pub(super) async fn find_destination(
         Err(error) if error.kind() == delta_error::ErrorKind::Table(ErrorKind::NotATable) => None,
         Err(error)
             if replaces
-                || registration.is_some()
+                || may_register
                 || error.kind() == delta_error::ErrorKind::Table(ErrorKind::Storage) =>
         {
             return Err(error);
         }
         Ok(snapshot) if replaces && declares_table => Some(snapshot),
-        Ok(snapshot) if registration.is_some() => {
+        Ok(snapshot) if may_register => {
+            super::transaction::refuse_inside(binder.context, "registering a table that exists")?;
             check_same(create, &snapshot, &snapshot.clustering_keys().await?)?;
             return Ok(ControlFlow::Break(Prepared {
                 registration,
@@ -112,6 +93,7 @@ pub(super) async fn find_destination(
         }
         _ => return exists("table"),
     };
+    binder.check_target(&name, Some(&store)).await?;
     if base.is_none() {
         if if_exists == IfExists::MustReplace {
             return Err(Error::new(
@@ -132,38 +114,45 @@ pub(super) async fn find_destination(
     binder.context.storage().check_writable(&store).await?;
     let registration =
         registration.map(|registration| Registration { is_new: base.is_none(), ..registration });
-    Ok(ControlFlow::Continue(Destination { store, base, registration }))
+    Ok(ControlFlow::Continue(Destination { store, base, registration, properties }))
+}
+
+/// Returns the place for a table whose name is free.
+async fn new_place(binder: &Binder<'_>, create: &CreateTable, name: FullName) -> Result<Place> {
+    binder.check_target(&create.table, None).await?;
+    let (table, properties) = match &create.location {
+        Some(location) => (name.catalog.locate_table(&name.name, location).await?, Vec::new()),
+        None => {
+            let new = name.catalog.reserve_table(&name.name).await?;
+            (new.store, new.properties)
+        }
+    };
+    let registration =
+        Registration { name, table, is_external: create.location.is_some(), is_new: false };
+    Ok(Place::New(Box::new(registration), properties))
 }
 
 async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
-    let catalog = binder.context.catalog();
-    let location = match create.location.as_deref() {
-        Some("") => return Err(Error::invalid("LOCATION cannot be empty")),
-        location => location.map(|location| catalog.open(location)).transpose()?,
-    };
-    let current = match &create.table {
-        TableName::Named { schema, name } => {
-            let name = catalog.name(binder.schema_name(schema.as_deref()), name).await?;
-            match (catalog.get(&name).await?, location.clone()) {
-                (Some(Object::View(_)), _) => return Ok(Place::Taken),
-                (Some(Object::Managed { table, .. }), _) => table,
-                (Some(Object::External(location)), _) => catalog.open(&location)?,
-                (None, None) => catalog.reserve_table(&name).await?,
-                (None, Some(table)) => {
-                    catalog.check_location(&name, &table).await?;
-                    return Ok(Place::Unregistered(Box::new(Registration {
-                        name,
-                        table,
-                        is_new: false,
-                    })));
-                }
+    if create.location.as_deref() == Some("") {
+        return Err(Error::invalid("LOCATION cannot be empty"));
+    }
+    let found = match &create.table {
+        TableName::Named { .. } => {
+            let name = binder.full_name(&create.table).await?;
+            match binder.look_up(&name).await? {
+                Some(found) => found,
+                None => return new_place(binder, create, name).await,
             }
         }
-        path => match binder.find(path).await? {
-            Found::Table(table) => table,
-            Found::View(..) => return Ok(Place::Taken),
-        },
+        path => binder.find(path).await?,
     };
+    let Found::Table(current) = found else { return Ok(Place::Taken) };
+    let is_current = |location: &&str| {
+        location.trim_end_matches('/') == current.url().as_str().trim_end_matches('/')
+    };
+    let location = create.location.as_deref().filter(|location| !is_current(location));
+    let location =
+        location.map(|location| binder.context.storage().folder(location)).transpose()?;
     match location.filter(|location| location.url() != current.url()) {
         Some(other)
             if create.if_exists != IfExists::Keep || !delta_log::has_log(&current).await? =>
@@ -185,6 +174,7 @@ async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {
 fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -> Result<()> {
     let CreateTable {
         clustering_keys,
+        clusters_automatically,
         columns,
         constraints,
         partition_columns,
@@ -235,7 +225,9 @@ fn check_same(create: &CreateTable, snapshot: &Snapshot, keys: &[Vec<String>]) -
         && !partition_columns.iter().map(|name| name.to_lowercase()).eq(partitions())
     {
         "partition columns"
-    } else if !clustering_keys.is_empty() && snapshot.state().layout_keys(clustering_keys)? != keys
+    } else if (!clustering_keys.is_empty()
+        && snapshot.state().layout_keys(clustering_keys)? != keys)
+        || (*clusters_automatically && !auto_clustering::is_on(snapshot.state()))
     {
         "clustering columns"
     } else if !properties.iter().all(|(key, value)| is_set(key, value))
@@ -267,6 +259,7 @@ async fn plan(
         constraints,
         partition_columns,
         clustering_keys,
+        clusters_automatically,
         location: _,
         comment,
         properties,
@@ -291,6 +284,10 @@ async fn plan(
         .map(|(name, condition)| (format!("delta.constraints.{name}"), condition));
     let mut properties: Vec<_> =
         settings::default_properties(&context.session).chain(properties).collect();
+    if clusters_automatically {
+        auto_clustering::check_unpartitioned(!partition_columns.is_empty())?;
+        properties.push((auto_clustering::PROPERTY.to_owned(), "true".to_owned()));
+    }
     let has_mode = properties.iter().any(|(key, _)| key.eq_ignore_ascii_case(MAPPING_MODE));
     if binder.has_read_files && !has_mode && announce_mapping(context, &columns) {
         properties.push((MAPPING_MODE.to_owned(), "name".to_owned()));

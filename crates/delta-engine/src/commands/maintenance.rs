@@ -54,6 +54,9 @@ async fn rewrite(
     partitions: Option<String>,
     goal: Rewrite,
 ) -> Result<Report> {
+    let is_plain = matches!(&goal, Rewrite::Optimize { zorder, .. } if zorder.is_empty());
+    let snapshot =
+        &if is_plain { with_chosen_keys(context, snapshot).await? } else { snapshot.clone() };
     let mut optimize = DeltaOptimize::new(snapshot).await?;
     optimize = partitions.into_iter().fold(optimize, |optimize, sql| {
         optimize.in_partitions(sql, Arc::new(SparkCompiler::new(context.state().clone())))
@@ -84,6 +87,21 @@ async fn rewrite(
     Ok(Report::of_commit(&what, 0, written.version).noting_maintenance(written.maintenance_error))
 }
 
+/// Gives a table with CLUSTER BY AUTO its keys if they are due, and returns its newest version.
+async fn with_chosen_keys(context: &StatementContext, snapshot: &Snapshot) -> Result<Snapshot> {
+    let keys = super::auto_clustering::choose_keys(snapshot).await?;
+    if keys.is_empty() {
+        return Ok(snapshot.clone());
+    }
+    let operation = super::alter::clustering(&[], &keys);
+    Transaction::new(snapshot)?.cluster_by(&keys)?.commit(&operation, &Changes::default()).await?;
+    context.notices.add(format!(
+        "CLUSTER BY AUTO chose ({}). Writers must now know the feature `clustering`.",
+        keys.concat().join(", ")
+    ));
+    Ok(snapshot.refresh().await?)
+}
+
 /// Excludes from `vacuum` the files that the warehouse's shallow clones need. Returns a notice for
 /// each clone for which files were kept.
 pub(super) async fn keep_clone_files(
@@ -94,7 +112,7 @@ pub(super) async fn keep_clone_files(
         return Ok(Vec::new());
     }
     let source = vacuum.snapshot().table();
-    let clones = context.catalog().clones_of(source).await?;
+    let clones = context.catalogs().clones_of(source).await?;
     let mut notes = Vec::new();
     for clone in &clones {
         let kept: BTreeSet<_> =

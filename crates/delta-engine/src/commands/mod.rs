@@ -1,7 +1,10 @@
 //! Runs each kind of statement.
 
 mod alter;
+mod analyze;
 mod assignment;
+mod attach;
+mod auto_clustering;
 mod catalog;
 mod change_rows;
 mod clone;
@@ -10,12 +13,15 @@ mod copy_into;
 mod create_table;
 mod defaults;
 mod describe;
+mod details;
 mod erase;
 mod explain;
 mod features;
 mod functions;
 mod health;
 mod insert;
+mod inspect;
+mod listing;
 mod maintenance;
 mod restore;
 mod show;
@@ -23,6 +29,7 @@ mod sink_log;
 mod stored_types;
 mod struct_fields;
 mod summarize;
+mod transaction;
 mod write;
 
 use std::sync::Arc;
@@ -31,7 +38,7 @@ use arrow::array::RecordBatch;
 use datafusion::physical_plan::execute_stream;
 use delta_error::{Error, Result, counted};
 use delta_files::Export;
-use delta_syntax::{CopyTo, Inspection, QueryText, Statement, TableName, Write};
+use delta_syntax::{CopyTo, Statement, TableName, Write};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 
@@ -40,6 +47,8 @@ use crate::output::{Output, Report, Rows};
 use crate::state::app_writes::AppWrites;
 use crate::state::{SessionData, StatementContext, settings};
 
+use inspect::inspect;
+
 pub(crate) use erase::warning as erase_warning;
 
 /// Creates the binder for a statement's queries. A statement that retries needs one per attempt.
@@ -47,14 +56,15 @@ pub fn new_binder(context: &StatementContext) -> Binder<'_> {
     Binder::new(context, embedded)
 }
 
-/// Runs a statement. `session` is changed only by SET, RESET, USE, DROP SCHEMA, and creating or
-/// dropping a temporary view.
+/// Runs a statement. `session` is changed only by those that are about the session, such as SET,
+/// USE, ATTACH and BEGIN.
 pub(crate) async fn run(
     context: &StatementContext,
     session: &mut SessionData,
     statement: Statement,
 ) -> Result<Output> {
     let binder = &mut new_binder(context);
+    transaction::check_allowed(binder, &statement)?;
     Ok(match statement {
         Statement::Query(text) => {
             Output::Rows(start_query(context, binder.query(&text).await?).await?)
@@ -66,12 +76,21 @@ pub(crate) async fn run(
             Output::Rows(Rows::of(inspect(binder, inspection).await?))
         }
         Statement::Write(statement) => Output::Done(write(binder, statement).await?),
+        Statement::Alter(table, alteration)
+            if let Some(change) = catalog::comment_change(&alteration)
+                && let Found::View(full, _) = binder.find(&table).await? =>
+        {
+            if full.is_some() {
+                transaction::refuse_inside(context, "a change to the catalog")?;
+            }
+            Output::Done(Report::new(catalog::alter_view(binder, session, &table, change).await?))
+        }
         Statement::Alter(table, alteration) => {
             Output::Done(alter::alter(binder, &table, alteration).await?)
         }
         Statement::Checkpoint(table) => Output::Done(checkpoint(binder, &table).await?),
         Statement::ClusterBy(table, keys) => {
-            Output::Done(alter::cluster_by(binder, &table, &keys).await?)
+            Output::Done(alter::cluster_by(binder, &table, keys.as_deref()).await?)
         }
         Statement::SyncIdentity(table, column) => {
             Output::Done(alter::sync_identity(binder, &table, &column).await?)
@@ -89,21 +108,29 @@ pub(crate) async fn run(
             Output::Done(erase::run(context, *rows).await?)
         }
         Statement::Restore(statement) => restore::run(binder, *statement).await?,
-        Statement::CopyInto(statement) => Output::Done(copy_into::run(context, &statement).await?),
+        Statement::CopyInto(statement) => Output::Done(copy_into::run(binder, &statement).await?),
         Statement::CopyTo(statement) => Output::Done(copy_to(binder, *statement).await?),
         Statement::Convert(statement) => Output::Done(convert::run(context, statement).await?),
-        Statement::Catalog(change) => {
-            Output::Done(catalog::change(context, session, change).await?)
+        Statement::Catalog(change) => Output::Done(catalog::change(binder, session, change).await?),
+        Statement::Transaction(control) => {
+            Output::Done(transaction::control(context, session, control).await?)
         }
+        Statement::Analyze(statement) => Output::Done(analyze::analyze(binder, statement).await?),
+        Statement::Cache(statement) => Output::Done(analyze::cache(binder, statement).await?),
         Statement::Set { key, value } => {
             let key = settings::resolve(&key)?;
-            settings::set(session, &key, value.as_deref())?;
+            settings::assign(session, &key, value)?;
             if key == settings::APP_VERSION {
                 session.app_writes = AppWrites::default();
             }
             Output::Done(Report::new(match settings::shown(session, &key) {
                 Some(shown) if settings::is_ignored(&key) => {
                     format!("Set {key} to {shown}. That changes nothing here.")
+                }
+                Some(shown) if settings::is_own(&key) => {
+                    format!(
+                        "Set {key} to {shown}. It is your own setting, which ${{{key}}} stands for."
+                    )
                 }
                 Some(shown) => format!("Set {key} to {shown}."),
                 None => format!("Unset {key}."),
@@ -187,71 +214,4 @@ fn embedded<'a>(
         }
     }
     .boxed()
-}
-
-async fn inspect(binder: &mut Binder<'_>, inspection: Inspection) -> Result<RecordBatch> {
-    let context = binder.context;
-    let zone = context.time_zone();
-    if let Inspection::Describe { table, version: None, .. }
-    | Inspection::Columns(table)
-    | Inspection::CreateStatement(table) = &inspection
-        && let Found::View(schema, view) = binder.find(table).await?
-    {
-        return match inspection {
-            Inspection::Describe { table, extended, .. } => {
-                describe::view(&view, &binder.query(&QueryText::all_of(&table)).await?, extended)
-            }
-            Inspection::CreateStatement(table) => {
-                show::create_view_statement(&view, &table, schema.is_none())
-            }
-            _ => show::columns(view.columns.iter().map(|column| column.name.as_str())),
-        };
-    }
-    match inspection {
-        Inspection::Describe { table, version, extended } => {
-            describe::table(
-                &binder.snapshot_as_of(&table, version.as_deref(), &[]).await?,
-                extended,
-            )
-            .await
-        }
-        Inspection::DescribeQuery(text) => describe::query(&binder.query(&text).await?),
-        Inspection::Summarize(text) => summarize::run(binder, &text).await,
-        Inspection::History { table, limit } => {
-            describe::history(&binder.snapshot(&table).await?, limit, zone).await
-        }
-        Inspection::Detail(table) => {
-            describe::detail(&binder.snapshot(&table).await?, &table, zone).await
-        }
-        Inspection::Health(table) => {
-            health::describe(context, &binder.snapshot(&table).await?, &table).await
-        }
-        Inspection::Tables { schema, pattern } => {
-            show::objects(context, schema.as_deref(), pattern.as_deref(), false).await
-        }
-        Inspection::Views { schema, pattern } => {
-            show::objects(context, schema.as_deref(), pattern.as_deref(), true).await
-        }
-        Inspection::Schemas { pattern } => show::schemas(context, pattern.as_deref()).await,
-        Inspection::Columns(table) => show::columns(
-            binder.snapshot(&table).await?.schema().fields().iter().map(delta_log::Field::name),
-        ),
-        Inspection::Partitions(table) => {
-            show::partitions(&binder.snapshot(&table).await?, &table, zone).await
-        }
-        Inspection::Properties { table, key } => {
-            show::properties(&binder.snapshot(&table).await?, key.as_deref())
-        }
-        Inspection::CreateStatement(table) => {
-            show::create_statement(&binder.snapshot(&table).await?, &table).await
-        }
-        Inspection::Functions { schema, pattern, has_built_ins } => {
-            if let Some(schema) = schema {
-                context.catalog().schema(&schema).await?;
-            }
-            functions::show(context, pattern.as_deref(), has_built_ins)
-        }
-        Inspection::Function { name, extended } => functions::describe(context, &name, extended),
-        Inspection::Settings { key } => show::settings(context, key.as_deref()),
-    }
 }

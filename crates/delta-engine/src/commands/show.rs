@@ -7,13 +7,13 @@ use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::kernels::comparison::like;
 use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
-use delta_catalog::{Object, View};
+use delta_catalog::View;
 use delta_error::{Error, Result};
 use delta_log::{Field, Identity, Snapshot};
 use delta_syntax::{TableName, quote_name, quote_text};
 use serde_json::json;
 
-use super::describe::declared_type;
+use crate::bind::declared_type;
 use crate::bind::log_tables::partition_values;
 use crate::rows::table as rows;
 use crate::state::{StatementContext, settings};
@@ -42,43 +42,6 @@ pub(super) fn matches(name: &str, pattern: Option<&str>) -> bool {
             .is_ok_and(|found| found.value(0))
     };
     pattern.is_none_or(|pattern| pattern.split('|').any(is_match))
-}
-
-/// Runs SHOW TABLES or SHOW VIEWS. As in Spark, SHOW TABLES also lists views.
-pub(super) async fn objects(
-    context: &StatementContext,
-    schema: Option<&str>,
-    pattern: Option<&str>,
-    only_views: bool,
-) -> Result<RecordBatch> {
-    let schema = context.catalog().schema(schema.unwrap_or(&context.session.schema)).await?;
-    let stored = context
-        .catalog()
-        .list(&schema)
-        .await?
-        .into_iter()
-        .filter(|(_, object)| !only_views || matches!(object, Object::View(_)));
-    let temporary = context.session.temporary_views.keys().map(|name| ("", name.clone()));
-    let all = stored.map(|(name, _)| (schema.as_str(), name)).chain(temporary);
-    rows(
-        if only_views {
-            "namespace STRING, viewName STRING, isTemporary BOOLEAN"
-        } else {
-            "namespace STRING, tableName STRING, isTemporary BOOLEAN"
-        },
-        all.filter(|(_, name)| matches(name, pattern))
-            .map(|(schema, name)| json!([schema, name, schema.is_empty()])),
-        "UTC",
-    )
-}
-
-pub(super) async fn schemas(
-    context: &StatementContext,
-    pattern: Option<&str>,
-) -> Result<RecordBatch> {
-    let names =
-        context.catalog().schemas().await?.into_iter().filter(|name| matches(name, pattern));
-    rows("namespace STRING", names.map(|name| json!([name])), "UTC")
 }
 
 pub(super) fn columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<RecordBatch> {
@@ -126,11 +89,9 @@ pub(super) fn all_properties(snapshot: &Snapshot) -> BTreeMap<String, String> {
     all
 }
 
-pub(super) fn properties(snapshot: &Snapshot, key: Option<&str>) -> Result<RecordBatch> {
+pub(super) fn properties(all: BTreeMap<String, String>, key: Option<&str>) -> Result<RecordBatch> {
     pairs(
-        all_properties(snapshot)
-            .into_iter()
-            .filter(|(known, _)| key.is_none_or(|key| key.eq_ignore_ascii_case(known))),
+        all.into_iter().filter(|(known, _)| key.is_none_or(|key| key.eq_ignore_ascii_case(known))),
     )
 }
 
@@ -138,7 +99,10 @@ pub(super) fn settings(context: &StatementContext, key: Option<&str>) -> Result<
     let Some(key) = key.map(settings::resolve).transpose()? else {
         return pairs(settings::all(&context.session).into_iter());
     };
-    pairs(settings::shown(&context.session, &key).map(|value| (key, value)).into_iter())
+    let undefined = settings::is_own(&key).then(|| "<undefined>".to_owned());
+    pairs(
+        settings::shown(&context.session, &key).or(undefined).map(|value| (key, value)).into_iter(),
+    )
 }
 
 fn pairs(entries: impl Iterator<Item = (String, String)>) -> Result<RecordBatch> {
@@ -182,13 +146,19 @@ pub(super) fn definition(
         .properties
         .iter()
         .filter(|(key, _)| !INTERNAL_PROPERTIES.iter().any(|kept| key.starts_with(kept)));
-    let properties: Vec<_> = properties
+    lines.join("\n") + &properties_clause(properties)
+}
+
+/// Returns a line break and TBLPROPERTIES, or nothing if there are no properties.
+fn properties_clause<'a>(properties: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let pairs: Vec<_> = properties
         .map(|(key, value)| format!("{} = {}", quote_text(key), quote_text(value)))
         .collect();
-    if !properties.is_empty() {
-        lines.push(format!("TBLPROPERTIES (\n  {})", properties.join(",\n  ")));
+    if pairs.is_empty() {
+        String::new()
+    } else {
+        format!("\nTBLPROPERTIES (\n  {})", pairs.join(",\n  "))
     }
-    lines.join("\n")
 }
 
 pub(super) fn create_view_statement(
@@ -209,9 +179,12 @@ pub(super) fn create_view_statement(
         .collect();
     let kind = if is_temporary { "TEMPORARY VIEW" } else { "VIEW" };
     let statement = format!(
-        "CREATE {kind} {name} (\n  {}){}\nAS {}",
+        "CREATE {kind} {name} (\n  {}){}{}\nAS {}",
         columns.join(",\n  "),
         comment(&view.comment),
+        properties_clause(
+            view.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        ),
         view.query
     );
     rows("createtab_stmt STRING", [json!([statement])], "UTC")

@@ -10,12 +10,11 @@ use delta_provider::{DeltaWrite, WritePlan, WriteReport};
 use delta_syntax::{TableName, Write};
 use url::Url;
 
-use super::create_table::{self, Registration};
-use super::{change_rows, insert};
+use super::{change_rows, create_table, insert, transaction};
 use crate::bind::{Binder, SparkCompiler};
 use crate::output::Report;
 use crate::state::app_writes::Fingerprint;
-use crate::state::{StatementContext, settings};
+use crate::state::{Registration, StatementContext, settings};
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -180,13 +179,15 @@ impl Prepared {
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
             let staged = plan.stage(context.state().task_ctx()).await?;
-            match staged.commit().await.map_err(Error::from) {
+            match transaction::commit_or_keep(context, &table, staged, registration.clone()).await {
                 Err(error) if may_exist && error.is_conflict() => kind = Kind::Exists,
                 outcome => written = outcome?,
             }
         }
-        if let Some(registration) = registration {
-            registration.complete(context.catalog()).await?;
+        if let Some(registration) =
+            registration.filter(|_| matches!(kind, Kind::Register | Kind::Exists))
+        {
+            registration.complete(context.catalogs(), context.storage()).await?;
         }
         if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
             if !has_version {
@@ -233,21 +234,8 @@ impl Prepared {
             }
             _ => written.rows_inserted,
         };
-        let protocols = base.iter().map(Snapshot::protocol).zip(&written.new_protocol);
-        let mut report = protocols
-            .fold(Report::of_commit(&what, rows, written.version), |report, (old, new)| {
-                report.noting_protocol(old, new)
-            });
-        if base.is_some_and(|base| !base.metadata().properties.is_append_only()) {
-            report = report.undone_by_restoring(&table);
-        }
-        let packed = written
-            .compacted_in
-            .map(|version| format!("Packed its small files (version {version})."));
-        Ok(packed
-            .iter()
-            .fold(report, |report, note| report.noting(note))
-            .noting_maintenance(written.maintenance_error))
+        let report = transaction::report(context, &what, rows, written.version);
+        Ok(report.of_write(&table, base.as_ref(), written))
     }
 }
 

@@ -3,10 +3,11 @@
 //! | Type | Lives for | Holds |
 //! |---|---|---|
 //! | [`Engine`] | The process | Memory pool, functions and snapshot cache. No credentials |
-//! | [`SessionData`] | One user's session | Catalog, credentials, settings and temporary views |
+//! | [`SessionData`] | One user's session | Catalogs, credentials, settings, temporary objects and the open transaction |
 //! | [`StatementContext`] | One statement | Its start time, progress, cancellation and notices |
 
 pub(crate) mod app_writes;
+mod catalogs;
 mod engine;
 mod session;
 pub(crate) mod settings;
@@ -14,9 +15,14 @@ mod spark_settings;
 mod statement;
 mod task_settings;
 mod temp_files;
+mod transaction;
 
+pub(crate) use catalogs::{
+    Attached, CatalogId, FullName, Namespace, OpenCatalog, Registration, Source,
+};
 pub use engine::Engine;
 pub(crate) use engine::EngineOptions;
 pub(crate) use session::SessionData;
 pub use statement::{Distributor, StatementContext};
 pub use task_settings::TaskSettings;
+pub(crate) use transaction::{Ended, OpenTransaction};

@@ -5,27 +5,31 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use delta_catalog::{Catalog, DEFAULT_SCHEMA, FolderCatalog, View};
+use delta_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, FolderCatalog, View};
 use delta_error::secrets::may_hold_credentials;
 use delta_error::{Error, Notices, Place, Result};
 use delta_files::SchemaCache;
 use delta_storage::cloud::Storage;
-use delta_syntax::Parsed;
+use delta_syntax::{Bound, Parsed, SettingValue, Statement};
 
 use super::app_writes::AppWrites;
+use super::catalogs::{CatalogId, Catalogs, FullName, Namespace};
 use super::engine::Engine;
 use super::settings;
+use super::transaction::OpenTransaction;
 
-/// One user's catalog, credentials, settings and temporary views. Changing these in a clone does
-/// not affect the original.
+/// One user's catalogs, credentials, settings and temporary views. Changing these in a clone does
+/// not affect the original, but both share an open transaction.
 #[derive(Debug, Clone)]
 pub(crate) struct SessionData {
     pub engine: Engine,
     /// DataFusion's settings and functions. The session's time zone is among them.
     pub state: Arc<SessionState>,
-    pub catalog: Arc<dyn Catalog>,
+    pub catalogs: Catalogs,
     /// The `storage.*` settings, and the clients that were built from them.
     pub storage: Storage,
+    /// The name in lower case of the default catalog.
+    pub catalog: String,
     /// The default schema, in which unqualified names are resolved.
     pub schema: String,
     /// The temporary views, by their names in lower case.
@@ -35,8 +39,12 @@ pub(crate) struct SessionData {
     pub settings: BTreeMap<String, String>,
     /// The values given with SET to the settings of Spark that have no effect here.
     pub ignored_settings: BTreeMap<String, String>,
+    /// The values given with SET to the user's own settings, which statements write as `${name}`.
+    pub own_settings: BTreeMap<String, SettingValue>,
     /// The values of the variables that statements write as `:name`, by lower-case name.
     pub variables: BTreeMap<String, String>,
+    /// The last transaction, which may have ended.
+    pub transaction: Option<Arc<OpenTransaction>>,
     pub app_writes: AppWrites,
     pub file_schemas: SchemaCache,
     /// Remembers which notices the session has shown, so that a query does not repeat one.
@@ -51,12 +59,15 @@ impl SessionData {
         Ok(Self {
             state: Arc::clone(&engine.initial_state),
             engine,
-            catalog: Arc::new(FolderCatalog::new(location.to_owned())?),
+            catalogs: Catalogs::new(FolderCatalog::new(location.to_owned())?),
+            catalog: DEFAULT_CATALOG.to_owned(),
             storage: Storage::default(),
             schema: DEFAULT_SCHEMA.to_owned(),
             temporary_views: BTreeMap::new(),
             settings: BTreeMap::new(),
             ignored_settings: BTreeMap::new(),
+            own_settings: BTreeMap::new(),
+            transaction: None,
             variables: BTreeMap::new(),
             app_writes: AppWrites::default(),
             file_schemas: SchemaCache::default(),
@@ -70,15 +81,62 @@ impl SessionData {
         Arc::make_mut(&mut self.state)
     }
 
-    /// Parses a statement, applying the session's variables and its setting for double quotes.
+    pub(crate) fn transaction(&self) -> Option<&OpenTransaction> {
+        self.transaction.as_deref().filter(|transaction| transaction.is_open())
+    }
+
+    pub(crate) fn namespace(&self) -> Namespace {
+        Namespace { catalog: CatalogId::in_session(&self.catalog), schema: self.schema.clone() }
+    }
+
+    /// Returns the default catalog and schema to store with a view or function, whose name is
+    /// `stored` unless it is temporary. Its own catalog is not named, so that the text keeps its
+    /// meaning under any name that the catalog is attached as.
+    pub(crate) fn namespace_to_store(&self, stored: Option<&FullName>) -> (Option<String>, String) {
+        match stored {
+            Some(full) if full.catalog.name() == self.catalog => (None, self.schema.clone()),
+            Some(full) if full.catalog.id.origin.is_some() => (None, full.name.schema.clone()),
+            _ => (Some(self.catalog.clone()), self.schema.clone()),
+        }
+    }
+
+    /// Goes back to the catalog and schema in which a session starts.
+    pub(crate) fn leave_catalog(&mut self) {
+        DEFAULT_CATALOG.clone_into(&mut self.catalog);
+        DEFAULT_SCHEMA.clone_into(&mut self.schema);
+    }
+
+    /// Returns what the session puts into the text of statements.
+    pub(super) fn substitutions(&self) -> Substitutions {
+        let plain = |text: &String| SettingValue { text: text.clone(), is_quoted: false };
+        let mut settings: BTreeMap<_, _> =
+            self.variables.iter().map(|(name, text)| (name.clone(), plain(text))).collect();
+        settings.extend(self.own_settings.clone());
+        Substitutions { settings, variables: self.variables.clone() }
+    }
+
+    /// Parses a statement, applying the session's substitutions and its setting for double quotes.
     #[tracing::instrument(skip_all)]
     pub(crate) fn parse(&self, sql: &str) -> Result<Parsed> {
-        let bound = delta_syntax::bind_variables(sql, &self.variables);
+        let substitutions = self.substitutions();
+        // The value of such a SET is no SQL, so settings are put into it as they are.
+        if let Some(Statement::Set { key, value: Some(mut value) }) =
+            delta_syntax::set_without_quotes(sql)
+            && value.text.contains("${")
+        {
+            value.text = delta_syntax::paste_settings(&value.text, &substitutions.settings);
+            let statement = Statement::Set { key, value: Some(value) };
+            return Ok(Parsed { statement, unchecked_texts: Vec::new() });
+        }
+        let bound = substitutions.bind(sql).map_err(|error| {
+            if may_hold_credentials(sql) { error.at(Place::Unknown) } else { error }
+        })?;
         delta_syntax::parse_with(&bound.sql, settings::double_quotes(self)).map_err(|error| {
             if may_hold_credentials(sql) {
                 return Error::syntax(
-                    "the statement is not quoted here, since it may hold credentials. The form is SET \
-                     storage.<option> = '<value>'",
+                    "the statement is not quoted here, since it may hold credentials. The forms are SET \
+                     storage.<option> = '<value>' and ATTACH '<url>' AS <name> (TYPE unity, CATALOG '<name>', \
+                     TOKEN '<token>')",
                 );
             }
             delta_syntax::explain_syntax(error, &bound, sql)
@@ -87,14 +145,14 @@ impl SessionData {
 
     /// Points an error from running `sql` at the part of that text which it is about.
     pub(crate) fn locate(&self, error: Error, sql: &str) -> Error {
-        locate(error, sql, &self.variables)
+        self.substitutions().locate(error, sql)
     }
 
     /// Returns [`Self::locate`] as a function, for the errors that come while rows are read.
     pub(crate) fn locator(&self, sql: &str) -> impl Fn(Error) -> Error + Send + Sync + 'static {
         let sql = sql.to_owned();
-        let variables = self.variables.clone();
-        move |error| locate(error, &sql, &variables)
+        let substitutions = self.substitutions();
+        move |error| substitutions.locate(error, &sql)
     }
 
     pub(crate) fn time_zone(&self) -> &str {
@@ -102,10 +160,23 @@ impl SessionData {
     }
 }
 
-fn locate(error: Error, sql: &str, variables: &BTreeMap<String, String>) -> Error {
-    let Some(span) = error.span() else { return delta_syntax::locate(error, sql) };
-    let span = delta_syntax::bind_variables(sql, variables).original_span(span);
-    // The shell prints the line that a span points to.
-    let is_shown = sql.get(span.clone()).is_some() && !may_hold_credentials(sql);
-    error.at(if is_shown { Place::Span(span) } else { Place::Unknown })
+/// The values for `${name}` and for `:name`.
+pub(super) struct Substitutions {
+    settings: BTreeMap<String, SettingValue>,
+    variables: BTreeMap<String, String>,
+}
+
+impl Substitutions {
+    pub(super) fn bind(&self, sql: &str) -> Result<Bound> {
+        Ok(delta_syntax::bind_settings(sql, &self.settings)?.and_variables(&self.variables))
+    }
+
+    fn locate(&self, error: Error, sql: &str) -> Error {
+        let Some(span) = error.span() else { return delta_syntax::locate(error, sql) };
+        let span = self.bind(sql).ok().map(|bound| bound.original_span(span));
+        // The shell prints the line that a span points to.
+        let shown =
+            span.filter(|span| sql.get(span.clone()).is_some() && !may_hold_credentials(sql));
+        error.at(shown.map_or(Place::Unknown, Place::Span))
+    }
 }

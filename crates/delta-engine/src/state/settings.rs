@@ -10,7 +10,7 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use delta_error::{Error, ErrorClass, Result, suggestion};
 use delta_log::TableDefinition;
 use delta_storage::cloud;
-use delta_syntax::{DOUBLE_QUOTED_NAMES, Quotes, TIME_ZONE};
+use delta_syntax::{DOUBLE_QUOTED_NAMES, Quotes, SettingValue, TIME_ZONE, setting_key};
 
 use super::session::SessionData;
 use super::spark_settings;
@@ -23,6 +23,7 @@ pub(crate) const ALWAYS_DISTRIBUTE: &str = "cluster.always";
 const APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 pub(crate) const APP_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 const RECURSION_LIMIT: &str = "spark.sql.cteRecursionLevelLimit";
+const MAX_RERUNS: &str = "transaction.maxReruns";
 const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 /// The Spark and delta-sql settings, each with its allowed values, of which the first is the
@@ -33,10 +34,28 @@ const SPARK: &[(&str, &[&str])] = &[
     (APP_VERSION, &[]),
     (AUTO_MERGE, &["false", "true"]),
     (DOUBLE_QUOTED_NAMES, &["false", "true"]),
+    (MAX_RERUNS, &[]),
     (OVERWRITE_MODE, &["static", "dynamic"]),
     (RECURSION_LIMIT, &[]),
     (RETENTION_CHECK, &["true", "false"]),
     (USER_METADATA, &[]),
+];
+
+/// How often a statement that loses a race is run again, unless the session has set `MAX_RERUNS`.
+const DEFAULT_MAX_RERUNS: u32 = 100;
+
+/// The first parts of the names that cannot be a user's own settings, since such a setting would
+/// seem to have an effect and have none.
+const RESERVED: [&str; 9] = [
+    "cluster",
+    "datafusion",
+    "delta",
+    "fs",
+    "hive",
+    "mapreduce",
+    "spark",
+    "storage",
+    "transaction",
 ];
 
 /// DataFusion's settings that tune a query without changing its result.
@@ -102,6 +121,13 @@ pub(crate) fn all(session: &SessionData) -> BTreeMap<String, String> {
     // `DOUBLE_QUOTED_NAMES` has no default to show. When it is unset, `"x"` is a string as with
     // `false`, but is rejected if a column has that name.
     all.remove(DOUBLE_QUOTED_NAMES);
+    all.insert(MAX_RERUNS.to_owned(), DEFAULT_MAX_RERUNS.to_string());
+    all.extend(session.own_settings.iter().map(|(key, value)| {
+        // Spark hides the same values.
+        let is_secret =
+            ["secret", "password", "token", "access.key"].iter().any(|word| key.contains(word));
+        (key.clone(), if is_secret { "***".to_owned() } else { value.text.clone() })
+    }));
     all.extend(session.settings.clone());
     all.extend(session.ignored_settings.clone());
     all.extend(session.storage.settings());
@@ -129,17 +155,51 @@ pub(crate) fn resolve(key: &str) -> Result<String> {
     }
     let known =
         || TUNABLE.iter().chain(SPARK.iter().map(|(key, _)| key)).copied().chain([TIME_ZONE]);
-    known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).ok_or_else(|| {
-        let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
-        Error::new(
-            ErrorClass::SqlConfNotFound,
-            format!(
-                "there is no setting `{key}`{}",
-                advice.as_deref().unwrap_or(". SET alone lists them")
-            ),
-        )
-        .about(key)
-    })
+    let own = Some(setting_key(key)).filter(|key| is_own(key));
+    known().find(|known| known.eq_ignore_ascii_case(key)).map(str::to_owned).or(own).ok_or_else(
+        || {
+            let advice = Some(suggestion(key, known())).filter(|advice| !advice.is_empty());
+            Error::new(
+                ErrorClass::SqlConfNotFound,
+                format!(
+                    "there is no setting `{key}`{}",
+                    advice.as_deref().unwrap_or(". SET alone lists them")
+                ),
+            )
+            .about(key)
+        },
+    )
+}
+
+/// Returns whether `key`, which must come from [`resolve`], is a user's own setting.
+pub(crate) fn is_own(key: &str) -> bool {
+    let first = key.split('.').next().unwrap_or_default();
+    !key.is_empty() && !RESERVED.contains(&first) && !is_ignored(key)
+}
+
+/// Runs SET, or RESET if `value` is `None`. `key` must come from [`resolve`].
+pub(crate) fn assign(
+    session: &mut SessionData,
+    key: &str,
+    value: Option<SettingValue>,
+) -> Result<()> {
+    if !is_own(key) {
+        return set(session, key, value.as_ref().map(|value| value.text.as_str()));
+    }
+    match value {
+        Some(value) => session.own_settings.insert(key.to_owned(), value),
+        None => session.own_settings.remove(key),
+    };
+    Ok(())
+}
+
+/// Returns how often a statement that loses a race is run again.
+pub(crate) fn max_reruns(session: &SessionData) -> u32 {
+    session
+        .settings
+        .get(MAX_RERUNS)
+        .and_then(|value| value.parse().ok())
+        .unwrap_or(DEFAULT_MAX_RERUNS)
 }
 
 /// Returns whether `key` is a setting of Spark that has no effect here.
@@ -153,7 +213,7 @@ pub(crate) fn shown(session: &SessionData, key: &str) -> Option<String> {
 }
 
 /// Changes a setting, or resets it if `value` is `None`. `key` must come from [`resolve`].
-pub(crate) fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> Result<()> {
+fn set(session: &mut SessionData, key: &str, value: Option<&str>) -> Result<()> {
     if let Some(option) = key.strip_prefix(cloud::SETTING_PREFIX) {
         return session.storage.set(option, value);
     }
@@ -221,6 +281,9 @@ fn checked(key: &str, value: &str) -> Result<String> {
     let expected = match choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)) {
         Some(choice) => return Ok((*choice).to_owned()),
         None if key == APP_VERSION && value.parse::<i64>().is_err() => "a whole number".to_owned(),
+        None if key == MAX_RERUNS && value.parse::<u16>().is_err() => {
+            "a number from 0 to 65535".to_owned()
+        }
         None if key == RECURSION_LIMIT && levels(value).is_none() => {
             "a number of levels, or -1 for no limit".to_owned()
         }

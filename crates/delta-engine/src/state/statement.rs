@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use delta_catalog::{Catalog, View};
+use delta_catalog::View;
 use delta_error::{Notices, Result};
 use delta_files::FileContext;
 use delta_log::{Progress, Snapshot, TableStore};
@@ -20,8 +20,10 @@ use delta_syntax::pipeline::Definition;
 use delta_syntax::{CreateTable, Statement, TableName, ast};
 use futures::future::BoxFuture;
 
+use super::catalogs::Catalogs;
 use super::session::SessionData;
 use super::settings;
+use super::transaction::OpenTransaction;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -67,7 +69,7 @@ impl StatementContext {
         let mut session = session.clone();
         let notices = session.shown_notices.for_next_statement();
         session.storage = session.storage.with_progress(progress);
-        session.catalog = session.catalog.for_statement(session.storage.clone(), notices.clone());
+        session.catalogs = session.catalogs.for_statement(&session.storage, &notices);
         // Record the start time, which `now()` returns throughout the statement.
         session.state_mut().mark_start_execution();
         Self { session, notices, max_sample_files: None, parameters: Parameters::default() }
@@ -114,10 +116,15 @@ impl StatementContext {
     /// Returns the context in which Spark's casts and functions are planned.
     pub(crate) fn spark(&self) -> delta_spark::Context<'_> {
         delta_spark::Context::new(self.state(), self.default_schema())
+            .in_catalog(&self.session.catalog)
     }
 
-    pub(crate) fn catalog(&self) -> &dyn Catalog {
-        self.session.catalog.as_ref()
+    pub(crate) fn transaction(&self) -> Option<&OpenTransaction> {
+        self.session.transaction()
+    }
+
+    pub(crate) fn catalogs(&self) -> &Catalogs {
+        &self.session.catalogs
     }
 
     pub(crate) fn progress(&self) -> &Progress {
@@ -139,7 +146,7 @@ impl StatementContext {
     /// Returns the catalog, snapshot cache and time zone, as `delta-sources` needs them.
     pub fn warehouse(&self) -> Warehouse<'_> {
         Warehouse {
-            catalog: self.catalog(),
+            catalog: &self.catalogs().warehouse,
             snapshots: &self.session.engine.snapshots,
             state: self.state(),
             time_zone: self.time_zone(),
@@ -174,9 +181,10 @@ impl StatementContext {
         definition.parse(table, &self.session.variables, settings::double_quotes(&self.session))
     }
 
-    /// Returns `sql` with each session variable replaced by its value as a literal.
+    /// Returns `sql` with each `:name` and `${name}` replaced by its value. A value that cannot
+    /// stand there is left for the parser to report.
     pub fn with_variables(&self, sql: &str) -> String {
-        delta_syntax::bind_variables(sql, &self.session.variables).sql
+        self.session.substitutions().bind(sql).map_or_else(|_| sql.to_owned(), |bound| bound.sql)
     }
 
     /// Defines a temporary view for this statement only. The view has no fixed column list, and
@@ -184,6 +192,8 @@ impl StatementContext {
     pub fn define_view(&mut self, name: &str, query: &str) {
         let view = View {
             query: self.with_variables(query),
+            default_catalog: Some(self.session.catalog.clone()),
+            properties: BTreeMap::new(),
             default_schema: self.session.schema.clone(),
             columns: Vec::new(),
             comment: None,
@@ -193,9 +203,16 @@ impl StatementContext {
     }
 
     /// Returns a table's newest snapshot, reading only the commits that the engine has not cached.
+    /// In a transaction, returns the version that it first saw, with its own writes.
     #[tracing::instrument(name = "open_table", skip_all, fields(version))]
     pub(crate) async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
+        if let Some(seen) = self.transaction().and_then(|own| own.snapshot(table.url())) {
+            return Ok(seen.with_progress(self.progress().clone()));
+        }
         let snapshot = self.session.engine.snapshots.latest(table).await?;
+        if let Some(transaction) = self.transaction() {
+            transaction.pin(&snapshot);
+        }
         tracing::Span::current().record("version", snapshot.version());
         Ok(snapshot)
     }

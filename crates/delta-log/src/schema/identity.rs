@@ -77,6 +77,11 @@ impl Field {
         }
     }
 
+    /// Makes an identity column start over.
+    pub(crate) fn reset_identity(&mut self) {
+        self.metadata.remove(HIGH_WATER_MARK);
+    }
+
     /// Advances the identity high-water mark to that of the matching column in `others`, the
     /// columns of another table version.
     pub(crate) fn keep_mark_of(&mut self, others: &[Field]) {

@@ -1,4 +1,5 @@
-//! SHALLOW CLONE, which creates a table whose log refers to another table's data files.
+//! Tables that take their definition from another: CREATE TABLE LIKE, and SHALLOW CLONE, whose log
+//! refers to the other table's data files.
 
 use std::collections::HashSet;
 
@@ -10,6 +11,7 @@ use crate::actions::{DeletionVector, FileAction, FileEntry, Protocol};
 use crate::error::{Error, Result};
 use crate::file_list::FileList;
 use crate::properties::TRACKING_COLUMNS;
+use crate::schema::Field;
 use crate::snapshot::Snapshot;
 use crate::table_features::ProtocolRequest;
 
@@ -28,6 +30,58 @@ impl Transaction {
         replaced: Option<&Snapshot>,
     ) -> Result<(Self, Changes)> {
         source.check_committed()?;
+        let transaction = Self::with_definition_of(source, table, replaced).await?;
+        let mut entries = absolute_entries(&source.files(None).await?)?;
+        let mut changes = Changes::default();
+        if let Some(base) = replaced {
+            // One commit cannot both add and remove a file, so a file that the replaced table
+            // already shares with the source gets neither action.
+            let identity = |file: &FileEntry| {
+                (file.path.clone(), file.deletion_vector.as_ref().map(DeletionVector::unique_id))
+            };
+            let (current, mut missing): (_, HashSet<_>) =
+                (base.files(None).await?, entries.iter().map(identity).collect());
+            let removals = current.iter().map(|file| file.removal());
+            changes
+                .actions
+                .extend(removals.filter(|removal| !missing.remove(&identity(removal.file()))));
+            entries.retain(|file| missing.contains(&identity(file)));
+            changes.reads.push(current);
+        }
+        changes.actions.extend(entries.into_iter().map(FileAction::Add));
+        Ok((transaction, changes))
+    }
+
+    /// Starts a transaction that makes `table` an empty table with the definition of `source`, and
+    /// returns it with the changes to commit. `replaced` is as for [`Self::shallow_clone`].
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Self::shallow_clone`] does, except that `source` may be a preview.
+    pub async fn like(
+        source: &Snapshot,
+        table: TableStore,
+        replaced: Option<&Snapshot>,
+    ) -> Result<(Self, Changes)> {
+        let mut transaction = Self::with_definition_of(source, table, replaced).await?;
+        transaction
+            .state
+            .edit_columns(|columns| columns.iter_mut().for_each(Field::reset_identity));
+        let mut changes = Changes::default();
+        if let Some(base) = replaced {
+            let current = base.files(None).await?;
+            changes.actions.extend(current.iter().map(|file| file.removal()));
+            changes.reads.push(current);
+        }
+        Ok((transaction, changes))
+    }
+
+    /// Starts a transaction that creates or replaces `table`, with the definition of `source`.
+    pub(super) async fn with_definition_of(
+        source: &Snapshot,
+        table: TableStore,
+        replaced: Option<&Snapshot>,
+    ) -> Result<Self> {
         source.protocol().check_writable().map_err(|error| error.in_table(source.table()))?;
         if table.url() == source.table().url() {
             return Err(Error::refused(
@@ -58,26 +112,7 @@ impl Transaction {
             Self { replaces: replaced.is_some(), ..Self::start(table, state, replaced.cloned()) };
         transaction.clustering =
             Some(source.domain(CLUSTERING).await?.unwrap_or(NOT_CLUSTERED.to_owned()));
-
-        let mut entries = absolute_entries(&source.files(None).await?)?;
-        let mut changes = Changes::default();
-        if let Some(base) = replaced {
-            // One commit cannot both add and remove a file, so a file that the replaced table
-            // already shares with the source gets neither action.
-            let identity = |file: &FileEntry| {
-                (file.path.clone(), file.deletion_vector.as_ref().map(DeletionVector::unique_id))
-            };
-            let (current, mut missing): (_, HashSet<_>) =
-                (base.files(None).await?, entries.iter().map(identity).collect());
-            let removals = current.iter().map(|file| file.removal());
-            changes
-                .actions
-                .extend(removals.filter(|removal| !missing.remove(&identity(removal.file()))));
-            entries.retain(|file| missing.contains(&identity(file)));
-            changes.reads.push(current);
-        }
-        changes.actions.extend(entries.into_iter().map(FileAction::Add));
-        Ok((transaction, changes))
+        Ok(transaction)
     }
 }
 

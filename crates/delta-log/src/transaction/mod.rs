@@ -9,6 +9,7 @@
 mod cloning;
 mod combine;
 mod conflicts;
+mod deep_clone;
 mod downgrade;
 mod iceberg;
 mod new_files;
@@ -16,6 +17,7 @@ mod operation;
 mod publish;
 mod restore;
 mod row_tracking;
+mod statistics;
 
 use std::borrow::Cow;
 use std::collections::HashSet;

@@ -289,7 +289,7 @@ impl Transaction {
 
 /// Returns `stats` with `tightBounds` set to false and `numRecords` set to `physical_rows`. Other
 /// values are copied as text, so that numbers keep their precision.
-fn with_loose_bounds(stats: Option<&str>, physical_rows: u64) -> String {
+pub(super) fn with_loose_bounds(stats: Option<&str>, physical_rows: u64) -> String {
     let members = stats.and_then(|stats| serde_json::from_str(stats).ok());
     let mut members: std::collections::BTreeMap<String, Box<RawValue>> =
         members.unwrap_or_default();

@@ -16,7 +16,7 @@ use delta_log::Snapshot;
 use delta_sources::stored::{INPUTS, RESCUED};
 use delta_syntax::ast::{Expr, Relation, RelationKind, Version};
 use delta_syntax::pipeline::Kind;
-use delta_syntax::{CatalogChange, IfExists, Statement, TableName};
+use delta_syntax::{CatalogChange, Container, IfExists, Statement, TableName};
 
 use crate::dataset::Dataset;
 use crate::erasure_filter::ErasureFilter;
@@ -111,11 +111,10 @@ impl<'a> Updater<'a> {
                 RelationKind::Table(dataset.table().clone(), Some(Box::new(version))).into()
             });
         }
-        if let (None, TableName::Named { schema: Some(name), name: _ }) =
-            (&existing, dataset.table())
-        {
-            let create = CatalogChange::CreateSchema {
-                name: name.clone(),
+        if let (None, TableName::Named { schema: Some(name), .. }) = (&existing, dataset.table()) {
+            let create = CatalogChange::Create {
+                container: Container::Schema(name.clone().into()),
+                properties: Vec::new(),
                 if_exists: IfExists::Keep,
                 comment: None,
             };

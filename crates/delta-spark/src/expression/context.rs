@@ -23,6 +23,7 @@ use crate::types::Type;
 /// The session and statement that expressions are planned for.
 pub struct Context<'a> {
     state: &'a SessionState,
+    catalog: &'a str,
     schema: &'a str,
     start_time: DateTime<Utc>,
     has_read_clock: Cell<bool>,
@@ -40,6 +41,7 @@ impl<'a> Context<'a> {
         let start_time = state.execution_props().query_execution_start_time;
         Self {
             state,
+            catalog: "spark_catalog",
             schema,
             start_time: start_time.unwrap_or_else(Utc::now),
             has_read_clock: Cell::new(false),
@@ -52,6 +54,17 @@ impl<'a> Context<'a> {
     /// Returns DataFusion's state of the session.
     pub fn state(&self) -> &'a SessionState {
         self.state
+    }
+
+    /// Sets the name of the session's current catalog, if that is not the warehouse itself.
+    #[must_use]
+    pub fn in_catalog(self, catalog: &'a str) -> Self {
+        Self { catalog, ..self }
+    }
+
+    /// Returns the name of the session's current catalog.
+    pub fn catalog(&self) -> &'a str {
+        self.catalog
     }
 
     /// Returns the name of the session's current schema.

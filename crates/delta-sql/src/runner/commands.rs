@@ -144,8 +144,10 @@ impl Runner {
     }
 
     fn tables_like(&self, pattern: &str) -> Result<Statement, Failure> {
-        let schemas =
-            self.query_strings(Statement::Inspect(Inspection::Schemas { pattern: None }))?;
+        let schemas = self.query_strings(Statement::Inspect(Inspection::Schemas {
+            catalog: None,
+            pattern: None,
+        }))?;
         Ok(queries::tables(schemas, pattern))
     }
 

@@ -7,7 +7,8 @@ use std::fs::File;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
-use delta_engine::{Script, ScriptStatement, Status};
+use delta_engine::{Error, ErrorClass, Script, ScriptStatement, Status};
+use delta_syntax::{Statement, TransactionControl};
 
 use crate::execution::{Ending, Event, Executor, Request};
 use crate::failure::Failure;
@@ -80,6 +81,21 @@ impl Runner {
             self.step(statement).map_err(at)?;
         }
         Ok(())
+    }
+
+    /// Ends the input, whose statements had this `outcome`. An open transaction is rolled back,
+    /// which counts as a failure.
+    pub(crate) fn finish(&mut self, outcome: Result<(), Failure>) -> Result<(), Failure> {
+        if !self.executor.session.is_in_transaction() {
+            return outcome;
+        }
+        self.executor.take_interrupt();
+        let rollback = Statement::Transaction(TransactionControl::Rollback);
+        let rolled_back = self.executor.collect(rollback);
+        outcome.map_err(|failure| Failure::InTransaction(Box::new(failure)))?;
+        rolled_back?;
+        let message = "the input ended before COMMIT, so the transaction was rolled back";
+        Err(Error::new(ErrorClass::TransactionNotCommitted, message).into())
     }
 
     fn step(&mut self, statement: &ScriptStatement) -> Result<(), Failure> {

@@ -29,7 +29,9 @@ pub(super) fn tables(schemas: Vec<String>, pattern: &str) -> Statement {
         ..Select::all_of(listed.into())
     });
     query.organization.order_by = vec![Expr::column("name").sorted(false)];
-    let show = |name| Statement::Inspect(Inspection::Tables { schema: Some(name), pattern: None });
+    let show = |name: String| {
+        Statement::Inspect(Inspection::Tables { schema: Some(name.into()), pattern: None })
+    };
     let embedded = schemas.into_iter().map(show).collect();
     Statement::Query(QueryText { query: Box::new(query), embedded })
 }

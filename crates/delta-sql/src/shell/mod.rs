@@ -18,6 +18,8 @@ use crate::terminal::{self, PLAIN, counted, print_message};
 use editor_helper::EditorHelper;
 
 const PROMPT: &str = "delta> ";
+/// The prompt while a transaction is open, marked as in psql.
+const TRANSACTION_PROMPT: &str = "delta*> ";
 const MAX_HISTORY_ENTRIES: usize = 10_000;
 
 type Editor = rustyline::Editor<EditorHelper, FileHistory>;
@@ -87,8 +89,10 @@ pub(crate) fn run(
 
     while !runner.has_quit {
         editor.set_helper(Some(EditorHelper::new(&runner.executor)));
+        let prompt =
+            if runner.executor.session.is_in_transaction() { TRANSACTION_PROMPT } else { PROMPT };
         let input = match editor
-            .readline_with_initial(PROMPT, (&std::mem::take(&mut runner.next_input), ""))
+            .readline_with_initial(prompt, (&std::mem::take(&mut runner.next_input), ""))
         {
             Ok(input) => input,
             Err(ReadlineError::Interrupted) => continue,

@@ -185,23 +185,22 @@ impl Parser<'_> {
             [path] if path.kind == TokenKind::Text => {
                 Ok(TableName::Path { format: None, path: value(path) })
             }
-            [name] => Ok(TableName::Named { schema: None, name: value(name) }),
+            [name] => Ok(TableName::bare(value(name))),
             [prefix, path]
                 if matches!(path.kind, TokenKind::Text | TokenKind::QuotedName)
                     && let Some(format) = FileFormat::of_prefix(&prefix.ident.value) =>
             {
                 Ok(TableName::Path { format: Some(format), path: value(path) })
             }
-            [schema, name] => {
-                Ok(TableName::Named { schema: Some(value(schema)), name: value(name) })
-            }
-            [catalog, schema, name] if catalog.ident.is("spark_catalog") => {
-                Ok(TableName::Named { schema: Some(value(schema)), name: value(name) })
-            }
+            [catalog @ .., schema, name] if catalog.len() <= 1 => Ok(TableName::Named {
+                catalog: catalog.first().map(value),
+                schema: Some(value(schema)),
+                name: value(name),
+            }),
             _ => {
                 let name = parts.iter().map(value).collect::<Vec<_>>().join(".");
                 let message = format!(
-                    "`{name}` is not a table's name. Write t, schema.t, delta.`path` or 'path'"
+                    "`{name}` is not a table's name. Write t, schema.t, catalog.schema.t, delta.`path` or 'path'"
                 );
                 Err(self.error_since(start, ErrorClass::InvalidIdentifier, &message))
             }

@@ -175,7 +175,7 @@ fn table_name(parser: &mut Parser) -> Result<TableName> {
         .at(parser.since(start).place()));
     }
     let name = parts.pop().unwrap_or_default();
-    Ok(TableName::Named { schema: parts.pop(), name })
+    Ok(TableName::Named { catalog: None, schema: parts.pop(), name })
 }
 
 fn definition(parser: &mut Parser) -> Result<Definition> {

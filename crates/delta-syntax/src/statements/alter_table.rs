@@ -3,11 +3,12 @@
 use delta_error::{Error, Result};
 use delta_log::{ColumnPosition, TableChange};
 
-use super::Statement;
+use super::catalog::{container, container_kind};
 use super::create_table::{clustering_keys, column, constraint};
 use super::keys::{dropped_key, table_key};
 use super::types::parse_column;
 use super::words::{comment, dotted_name, property, unsupported_next};
+use super::{AlterView, CatalogChange, DescriptionChange, Statement};
 use crate::ast::Ident;
 use crate::names::TableName;
 use crate::parser::Parser;
@@ -41,6 +42,9 @@ pub(super) fn parse(table: TableName, parser: &mut Parser) -> Result<Statement> 
         Statement::SyncIdentity(table, column)
     } else if parser.accept("CLUSTER") {
         Statement::ClusterBy(table, clustering_keys(parser)?)
+    } else if parser.accept("RENAME TO") {
+        let to = parser.table_name()?;
+        Statement::Catalog(CatalogChange::Rename { from: table, to, is_view: false })
     } else if parser.accept("DROP FEATURE") {
         let feature = parser.name()?;
         Statement::DropFeature { table, feature, truncates: parser.accept("TRUNCATE HISTORY") }
@@ -171,18 +175,31 @@ fn column_changes(parser: &mut Parser) -> Result<Vec<TableChange>> {
     }
 }
 
+fn new_comment(parser: &mut Parser) -> Result<Option<String>> {
+    parser.expect("IS")?;
+    (!parser.accept("NULL")).then(|| parser.text()).transpose()
+}
+
 /// Parses what follows `COMMENT`.
 pub(super) fn parse_comment_on(parser: &mut Parser) -> Result<Statement> {
     parser.expect("ON")?;
-    let Some(kind) = parser.accept_any(&["TABLE", "COLUMN"]) else {
+    if let Some(is_catalog) = container_kind(parser) {
+        let container = container(parser, is_catalog)?;
+        let change = DescriptionChange::Comment(new_comment(parser)?);
+        return Ok(Statement::Catalog(CatalogChange::Alter(container, vec![change])));
+    }
+    let Some(kind) = parser.accept_any(&["TABLE", "VIEW", "COLUMN"]) else {
         return Err(unsupported_next("COMMENT ON", parser));
     };
     let start = parser.start();
     let mut parts = parser.parts()?;
     let column = parts.pop_if(|_| kind == "COLUMN").map(|part| part.ident.value);
     let table = parser.table_of(&parts, start)?;
-    parser.expect("IS")?;
-    let comment = (!parser.accept("NULL")).then(|| parser.text()).transpose()?;
+    let comment = new_comment(parser)?;
+    if kind == "VIEW" {
+        let change = AlterView::Description(vec![DescriptionChange::Comment(comment)]);
+        return Ok(Statement::Catalog(CatalogChange::AlterView(table, change)));
+    }
     let change = match column {
         Some(column) => TableChange::SetColumnComment(vec![column], comment),
         None => TableChange::SetComment(comment),

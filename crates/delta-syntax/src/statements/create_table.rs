@@ -36,7 +36,9 @@ pub struct CreateTable {
     pub properties: Vec<(String, String)>,
     /// The query of `CREATE TABLE .. AS`.
     pub rows: Option<QueryText>,
-    /// The source of `SHALLOW CLONE`.
+    /// Whether `CLUSTER BY AUTO` was given.
+    pub clusters_automatically: bool,
+    /// The source of `CLONE` or `LIKE`.
     pub clone: Option<CloneSource>,
 }
 
@@ -96,14 +98,28 @@ impl CreateTable {
             comment: None,
             properties: Vec::new(),
             rows: None,
+            clusters_automatically: false,
             clone: None,
         }
     }
 }
 
-/// The source table of a `SHALLOW CLONE`.
+/// What a new table takes from its source, beside the definition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CloneKind {
+    /// `SHALLOW CLONE`: references to the source's files.
+    Shallow,
+    /// `DEEP CLONE`: copies of the source's files.
+    Deep,
+    /// `LIKE`: nothing.
+    Like,
+}
+
+/// The source table of `CLONE` or `LIKE`.
 #[derive(Debug, Clone)]
 pub struct CloneSource {
+    /// What is taken from it.
+    pub kind: CloneKind,
     /// The table to clone.
     pub table: TableName,
     /// The version or timestamp to clone, or `None` for the latest version.
@@ -141,13 +157,19 @@ impl IfExists {
 /// Parses the rest of the statement, starting at the table's name.
 pub(super) fn parse(parser: &mut Parser, if_exists: IfExists) -> Result<CreateTable> {
     let mut create = CreateTable { if_exists, ..CreateTable::new(parser.table_name()?) };
-    if parser.accept("SHALLOW CLONE") {
+    if let Some(words) = parser.accept_any(&["SHALLOW CLONE", "DEEP CLONE", "CLONE", "LIKE"]) {
+        let kind = match words {
+            "SHALLOW CLONE" => CloneKind::Shallow,
+            "LIKE" => CloneKind::Like,
+            _ => CloneKind::Deep,
+        };
         let table = parser.table_name()?;
-        create.clone =
-            Some(CloneSource { table, version: parser.version()?, embedded: embedded(parser)? });
-    } else if parser.accept_any(&["DEEP", "CLONE"]).is_some() {
-        return Err(Error::unsupported("a deep clone")
-            .with_advice("Write SHALLOW CLONE, or copy the rows with CREATE TABLE AS"));
+        create.clone = Some(CloneSource {
+            kind,
+            table,
+            version: parser.version()?,
+            embedded: embedded(parser)?,
+        });
     }
     let mut keys = Vec::new();
     if is_at_bracket(parser) {
@@ -181,38 +203,41 @@ pub(super) fn parse(parser: &mut Parser, if_exists: IfExists) -> Result<CreateTa
                 create.partition_columns = parser
                     .bracketed(|parser| partition_column(parser, &mut create.columns, &mut keys))?;
             }
-            "CLUSTER" => create.clustering_keys = clustering_keys(parser)?,
+            "CLUSTER" => match clustering_keys(parser)? {
+                Some(keys) => create.clustering_keys = keys,
+                None => create.clusters_automatically = true,
+            },
             "LOCATION" => create.location = Some(parser.text()?),
             "COMMENT" => create.comment = Some(parser.joined_text()?),
             _ => create.properties = parser.bracketed(property)?,
         }
     }
-    if let Some(clause) = parser.accept_any(&["OPTIONS", "LIKE"]) {
-        return Err(Error::unsupported(format!("{clause} in CREATE TABLE")));
+    if parser.accept("OPTIONS") {
+        return Err(Error::unsupported("OPTIONS in CREATE TABLE"));
     }
     if parser.accept("AS") || parser.starts_query() {
         create.rows = Some(query_text(parser)?);
     }
     let declares_more =
         !create.columns.is_empty() || !create.constraints.is_empty() || create.rows.is_some();
+    let beside_a_source = ["USING", "LOCATION", "COMMENT", "TBLPROPERTIES"];
     if create.clone.is_some()
-        && (declares_more
-            || seen.iter().any(|clause| !["LOCATION", "TBLPROPERTIES"].contains(clause)))
+        && (declares_more || seen.iter().any(|clause| !beside_a_source.contains(clause)))
     {
         return Err(Error::invalid(
-            "a clone takes its definition from its source. It can have only TBLPROPERTIES and a LOCATION",
+            "a clone takes its definition from its source, as LIKE does. It can have only TBLPROPERTIES, a COMMENT and a LOCATION",
         ));
     }
     create.finish(&std::mem::take(&mut parser.unchecked_texts), &keys)
 }
 
-/// Parses what follows `CLUSTER`.
-pub(super) fn clustering_keys(parser: &mut Parser) -> Result<Vec<Vec<String>>> {
+/// Parses what follows `CLUSTER`. Returns `None` for `AUTO`.
+pub(super) fn clustering_keys(parser: &mut Parser) -> Result<Option<Vec<Vec<String>>>> {
     parser.expect("BY")?;
     match parser.accept_any(&["NONE", "AUTO"]) {
-        Some("NONE") => Ok(Vec::new()),
-        Some(_) => Err(Error::unsupported("CLUSTER BY AUTO").with_advice("List the columns")),
-        None => parser.bracketed(Parser::path),
+        Some("NONE") => Ok(Some(Vec::new())),
+        Some(_) => Ok(None),
+        None => parser.bracketed(Parser::path).map(Some),
     }
 }
 

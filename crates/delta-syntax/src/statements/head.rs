@@ -5,19 +5,30 @@ use delta_error::{Error, Result, suggestion};
 use super::words::{dotted_name, modifier, unsupported_next, value};
 use super::{
     CatalogChange, IfExists, Inspection, QueryText, Statement, Write, alter_table, catalog,
-    change_rows, create_table, insert, inspection, loading, maintenance,
+    change_rows, create_table, insert, inspection, loading, maintenance, statistics, transaction,
+    views,
 };
 use crate::ast::{Body, Query};
 use crate::lexer::code;
 use crate::notebook::refuse_foreign_cell;
 use crate::parser::Parser;
 use crate::quotes::Quotes;
+use crate::settings::SettingValue;
 
 /// The setting that `SET TIME ZONE` changes.
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// The keywords to suggest when a statement starts with an unknown word.
-const FIRST_KEYWORDS: [&str; 29] = [
+const FIRST_KEYWORDS: [&str; 38] = [
+    "ANALYZE",
+    "ATTACH",
+    "DETACH",
+    "BEGIN",
+    "COMMIT",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "CACHE",
+    "REFRESH",
     "COPY",
     "CONVERT",
     "FROM",
@@ -50,9 +61,6 @@ const FIRST_KEYWORDS: [&str; 29] = [
 ];
 
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
-
-/// Unsupported statements that are recognized only to give a clear error.
-const UNSUPPORTED: [&str; 3] = ["ANALYZE", "BEGIN", "COMMIT"];
 
 /// The result of [`parse_with`].
 pub struct Parsed {
@@ -176,6 +184,10 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
             return Err(Error::unsupported("ALTER TABLE IF EXISTS"));
         }
         "ALTER" if parser.accept("TABLE") => alter_table::parse(parser.table_name()?, parser)?,
+        "ALTER" if parser.accept("VIEW") => Statement::Catalog(views::parse_alter(parser)?),
+        "ALTER" if parser.accept_any(&catalog::SCHEMA).is_some() => {
+            Statement::Catalog(catalog::parse_alter_schema(parser)?)
+        }
         "ALTER" => return Err(unsupported_next("ALTER", parser)),
         "COMMENT" => alter_table::parse_comment_on(parser)?,
         "CHECKPOINT" => {
@@ -183,9 +195,18 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
             Statement::Checkpoint(parser.table_name()?)
         }
         "DROP" => Statement::Catalog(catalog::parse_drop(parser)?),
-        "USE" => {
-            let _ = modifier(parser, "SCHEMA") || modifier(parser, "DATABASE");
-            Statement::Catalog(CatalogChange::Use(parser.name()?))
+        "USE" => Statement::Catalog(catalog::parse_use(parser)?),
+        "SET" if parser.is(0, "CATALOG") && (parser.is_name(1) || parser.is_text(1)) => {
+            Statement::Catalog(catalog::parse_use(parser)?)
+        }
+        "ATTACH" => Statement::Catalog(catalog::parse_attach(parser)?),
+        "DETACH" => Statement::Catalog(catalog::parse_detach(parser)?),
+        verb @ ("BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "RELEASE") => {
+            Statement::Transaction(transaction::parse(verb, parser)?)
+        }
+        "ANALYZE" => Statement::Analyze(statistics::parse_analyze(parser)?),
+        verb @ ("CACHE" | "UNCACHE" | "CLEAR" | "REFRESH") => {
+            statistics::parse_cache(verb, parser)?
         }
         "DESCRIBE" | "DESC" => Statement::Inspect(inspection::describe(parser)?),
         "SUMMARIZE" => Statement::Inspect(inspection::summarize(parser)?),
@@ -200,7 +221,6 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         }
         "SET" => set(parser)?,
         "RESET" => Statement::Set { key: dotted_name(parser)?, value: None },
-        word if UNSUPPORTED.contains(&word) => return Err(Error::unsupported(word)),
         word => {
             let advice = suggestion(word, FIRST_KEYWORDS);
             return Err(Error::syntax(format!("a statement cannot start with `{head}`{advice}"))
@@ -213,7 +233,8 @@ fn create(parser: &mut Parser) -> Result<Statement> {
     let replaces = parser.accept("OR REPLACE");
     let is_temporary = parser.accept("TEMPORARY") || parser.accept("TEMP");
     if parser.accept("VIEW") {
-        return catalog::parse_view(parser, replaces, is_temporary).map(Statement::Catalog);
+        let view = views::parse_create(parser, replaces, is_temporary)?;
+        return Ok(Statement::Catalog(CatalogChange::CreateView(Box::new(view))));
     }
     if is_temporary {
         return Err(
@@ -226,8 +247,8 @@ fn create(parser: &mut Parser) -> Result<Statement> {
             parser, if_exists,
         )?))));
     }
-    if !replaces && (parser.accept("SCHEMA") || parser.accept("DATABASE")) {
-        return catalog::parse_schema(parser).map(Statement::Catalog);
+    if !replaces && let Some(is_catalog) = catalog::container_kind(parser) {
+        return catalog::parse_create(parser, is_catalog).map(Statement::Catalog);
     }
     Err(unsupported_next(if replaces { "CREATE OR REPLACE" } else { "CREATE" }, parser))
 }
@@ -238,22 +259,25 @@ fn set(parser: &mut Parser) -> Result<Statement> {
             return Err(Error::unsupported(format!("SET TIME ZONE {form}"))
                 .with_advice("Give a name such as 'Europe/Vienna' or an offset such as '+02:00'"));
         }
-        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value: Some(parser.text()?) });
+        let value = Some(SettingValue { text: parser.text()?, is_quoted: true });
+        return Ok(Statement::Set { key: TIME_ZONE.to_owned(), value });
     }
     if parser.is_end(0) {
         return Ok(Statement::Inspect(Inspection::Settings { key: None }));
     }
+    parser.accept("HIVEVAR :");
     let key = dotted_name(parser)?;
     if !parser.accept("=") && !parser.accept("TO") {
         return Ok(Statement::Inspect(Inspection::Settings { key: Some(key) }));
     }
-    Ok(Statement::Set { key, value: Some(value(parser)?) })
+    let is_quoted = parser.is_text(0);
+    Ok(Statement::Set { key, value: Some(SettingValue { text: value(parser)?, is_quoted }) })
 }
 
 /// Parses `SET key = value` with an unquoted value. As in Spark, the value is taken verbatim and
 /// need not be valid SQL: `SET key = Europe/Vienna`. It ends with its line, so that it cannot
 /// swallow the next statement if a semicolon is missing.
-fn set_without_quotes(sql: &str) -> Option<Statement> {
+pub fn set_without_quotes(sql: &str) -> Option<Statement> {
     let (head, rest) = sql.trim().split_once(char::is_whitespace)?;
     let (key, value) = rest.split_once('=').filter(|_| head.eq_ignore_ascii_case("SET"))?;
     let key = key.trim();
@@ -262,9 +286,10 @@ fn set_without_quotes(sql: &str) -> Option<Statement> {
     let (value, rest) = value.split_at(ends.min().unwrap_or(value.len()));
     let value = value.trim_end();
     let is_plain =
-        key.chars().all(|character| character.is_alphanumeric() || "._".contains(character))
+        key.chars().all(|character| character.is_alphanumeric() || "._:-".contains(character))
             && !value.is_empty()
             && !value.contains(['\'', '"', '`'])
             && code(rest).iter().all(|token| token.text == ";");
-    is_plain.then(|| Statement::Set { key: key.to_owned(), value: Some(value.to_owned()) })
+    let value = Some(SettingValue { text: value.to_owned(), is_quoted: false });
+    is_plain.then(|| Statement::Set { key: key.to_owned(), value })
 }

@@ -1,12 +1,14 @@
 //! Parses `DESCRIBE`, `SUMMARIZE` and `SHOW`.
 
-use delta_error::Result;
+use delta_error::{Error, Result};
 
+use super::catalog::{SCHEMA, container, schema_name};
 use super::head::{embedded, query_text};
 use super::words::{dotted_name, modifier};
 use super::{Inspection, QueryText};
 use crate::ast::Select;
 use crate::lexer::TokenKind;
+use crate::names::TableName;
 use crate::parser::Parser;
 
 pub(super) fn describe(parser: &mut Parser) -> Result<Inspection> {
@@ -29,16 +31,35 @@ pub(super) fn describe(parser: &mut Parser) -> Result<Inspection> {
         let extended = modifier(parser, "EXTENDED");
         return Ok(Inspection::Function { name: function_name(parser)?, extended });
     }
+    let is_catalog = modifier(parser, "CATALOG");
+    if is_catalog || SCHEMA.iter().any(|word| modifier(parser, word)) {
+        let extended = modifier(parser, "EXTENDED");
+        return Ok(Inspection::DescribeContainer(container(parser, is_catalog)?, extended));
+    }
     if modifier(parser, "QUERY") || (parser.starts_query() && !parser.is(0, "TABLE")) {
         return Ok(Inspection::DescribeQuery(query_text(parser)?));
     }
     modifier(parser, "TABLE");
     let extended = modifier(parser, "EXTENDED") || modifier(parser, "FORMATTED");
-    Ok(Inspection::Describe {
-        table: parser.table_name()?,
-        version: parser.version()?.map(Box::new),
-        extended,
-    })
+    let table = parser.table_name()?;
+    if parser.accept("AS JSON") {
+        if !extended {
+            return Err(Error::invalid(
+                "AS JSON needs EXTENDED. Write DESCRIBE EXTENDED t AS JSON",
+            ));
+        }
+        return Ok(Inspection::DescribeJson(table));
+    }
+    let version = parser.version()?.map(Box::new);
+    if parser.is_at("PARTITION (") {
+        return Err(parser
+            .unsupported("DESCRIBE of a PARTITION")
+            .with_advice("Use SHOW PARTITIONS"));
+    }
+    if version.is_none() && parser.is_name(0) {
+        return Ok(Inspection::DescribeColumn { table, column: dotted_name(parser)?, extended });
+    }
+    Ok(Inspection::Describe { table, version, extended })
 }
 
 /// Parses the name of a function, or the symbol of an operator.
@@ -61,8 +82,9 @@ pub(super) fn summarize(parser: &mut Parser) -> Result<Inspection> {
 }
 
 pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
-    let schema =
-        |parser: &mut Parser| parser.accept_any(&["IN", "FROM"]).map(|_| parser.name()).transpose();
+    let schema = |parser: &mut Parser| {
+        parser.accept_any(&["IN", "FROM"]).map(|_| schema_name(parser)).transpose()
+    };
     if let Some(words) =
         parser.accept_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS", "USER FUNCTIONS"])
     {
@@ -84,6 +106,10 @@ pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
         "TABLES",
         "SCHEMAS",
         "DATABASES",
+        "NAMESPACES",
+        "CATALOGS",
+        "TABLE EXTENDED",
+        "CURRENT",
         "VIEWS",
         "FUNCTIONS",
         "COLUMNS",
@@ -94,10 +120,30 @@ pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
     Ok(match parser.expect_any(&choices)? {
         "TABLES" => Inspection::Tables { schema: schema(parser)?, pattern: pattern(parser)? },
         "VIEWS" => Inspection::Views { schema: schema(parser)?, pattern: pattern(parser)? },
-        "SCHEMAS" | "DATABASES" => Inspection::Schemas { pattern: pattern(parser)? },
+        "TABLE EXTENDED" => {
+            let schema = schema(parser)?;
+            parser.expect("LIKE")?;
+            Inspection::TablesExtended { schema, pattern: parser.text()? }
+        }
+        "SCHEMAS" | "DATABASES" | "NAMESPACES" => Inspection::Schemas {
+            catalog: parser.accept_any(&["IN", "FROM"]).map(|_| parser.name()).transpose()?,
+            pattern: pattern(parser)?,
+        },
+        "CATALOGS" => Inspection::Catalogs { pattern: pattern(parser)? },
+        "CURRENT" => parser.expect_any(&SCHEMA).map(|_| Inspection::CurrentSchema)?,
         "COLUMNS" => {
             parser.expect_any(&["IN", "FROM"])?;
-            Inspection::Columns(parser.table_name()?)
+            Inspection::Columns(match (parser.table_name()?, schema(parser)?) {
+                (table, None) => table,
+                (TableName::Named { catalog: None, schema: None, name }, Some(schema)) => {
+                    TableName::Named { catalog: schema.catalog, schema: Some(schema.name), name }
+                }
+                _ => {
+                    return Err(Error::invalid(
+                        "the schema is given twice. Leave out the second IN",
+                    ));
+                }
+            })
         }
         "PARTITIONS" => Inspection::Partitions(parser.table_name()?),
         "CREATE TABLE" => Inspection::CreateStatement(parser.table_name()?),

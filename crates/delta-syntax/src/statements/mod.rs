@@ -10,22 +10,31 @@ mod inspection;
 mod keys;
 mod loading;
 mod maintenance;
+mod statistics;
+mod transaction;
 mod types;
+mod views;
 mod words;
 
 use crate::ast::{Body, Expr, Query, RelationKind, Select, SelectItem, Version};
-use crate::names::TableName;
+use crate::names::{SchemaName, TableName};
+use crate::settings::SettingValue;
 pub use alter_table::Alteration;
-pub use catalog::{CatalogChange, CreateView};
+pub use catalog::{Attach, CatalogChange, Container, DescriptionChange};
 pub use change_rows::{
     Action, Change, ChangeRows, MergeClauses, Predicate, Restore, SetClause, When, WhenClause,
 };
-pub use create_table::{CloneSource, CreateTable, IfExists};
-pub use head::{Parsed, TIME_ZONE, parse, parse_old_view, parse_query, parse_with};
+pub use create_table::{CloneKind, CloneSource, CreateTable, IfExists};
+pub use head::{
+    Parsed, TIME_ZONE, parse, parse_old_view, parse_query, parse_with, set_without_quotes,
+};
 pub use insert::{Insert, InsertColumns, InsertMode};
 pub use loading::{Convert, CopyInto, CopyTo};
 pub use maintenance::{Maintenance, Rewrite};
+pub use statistics::{Analyze, Cache};
+pub use transaction::TransactionControl;
 pub use types::parse_columns;
+pub use views::{AlterView, CreateView, ViewQuery};
 pub(crate) use words::value as property_value;
 
 /// A parsed SQL statement.
@@ -48,8 +57,9 @@ pub enum Statement {
     Alter(TableName, Alteration),
     /// `CHECKPOINT`, which writes a checkpoint of the table's log.
     Checkpoint(TableName),
-    /// `ALTER TABLE .. CLUSTER BY`, with the path of each key. `NONE` gives an empty list.
-    ClusterBy(TableName, Vec<Vec<String>>),
+    /// `ALTER TABLE .. CLUSTER BY`, with the path of each key. `NONE` gives an empty list, and `AUTO`
+    /// gives no list.
+    ClusterBy(TableName, Option<Vec<Vec<String>>>),
     /// `ALTER TABLE .. ALTER COLUMN .. SYNC IDENTITY`, with the column's name.
     SyncIdentity(TableName, String),
     /// `ALTER TABLE .. DROP FEATURE`.
@@ -78,8 +88,14 @@ pub enum Statement {
     CopyTo(Box<CopyTo>),
     /// `CONVERT TO DELTA`.
     Convert(Convert),
-    /// `CREATE SCHEMA`, `CREATE VIEW`, `DROP` or `USE`.
+    /// A statement on catalogs, schemas or views, `DROP`, `RENAME TO` or `USE`.
     Catalog(CatalogChange),
+    /// `BEGIN`, `COMMIT`, `ROLLBACK`, or a statement on a savepoint.
+    Transaction(TransactionControl),
+    /// `ANALYZE`.
+    Analyze(Analyze),
+    /// `CACHE`, `UNCACHE`, `CLEAR CACHE` or `REFRESH TABLE`.
+    Cache(Cache),
     /// `DESCRIBE`, `SHOW`, `SUMMARIZE`, or a `SET` that only shows settings.
     Inspect(Inspection),
     /// `SET key = value`, `SET TIME ZONE` or `RESET key`.
@@ -87,7 +103,7 @@ pub enum Statement {
         /// The setting's name.
         key: String,
         /// The new value, or `None` for `RESET`.
-        value: Option<String>,
+        value: Option<SettingValue>,
     },
 }
 
@@ -116,6 +132,19 @@ pub enum Inspection {
         /// Whether `EXTENDED` or `FORMATTED` was given.
         extended: bool,
     },
+    /// `DESCRIBE EXTENDED .. AS JSON`.
+    DescribeJson(TableName),
+    /// `DESCRIBE TABLE` with a column's name after the table's.
+    DescribeColumn {
+        /// The table or view.
+        table: TableName,
+        /// The column's name.
+        column: String,
+        /// Whether `EXTENDED` or `FORMATTED` was given.
+        extended: bool,
+    },
+    /// `DESCRIBE CATALOG` or `DESCRIBE SCHEMA`, and whether `EXTENDED` was given.
+    DescribeContainer(Container, bool),
     /// `DESCRIBE QUERY`.
     DescribeQuery(QueryText),
     /// `SUMMARIZE`. A table name becomes `SELECT * FROM table`.
@@ -134,26 +163,42 @@ pub enum Inspection {
     /// `SHOW TABLES`.
     Tables {
         /// The schema to list, or `None` for the current schema.
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         /// The `LIKE` pattern that table names must match.
         pattern: Option<String>,
     },
+    /// `SHOW TABLE EXTENDED`.
+    TablesExtended {
+        /// The schema to list, or `None` for the current schema.
+        schema: Option<SchemaName>,
+        /// The `LIKE` pattern that table names must match.
+        pattern: String,
+    },
+    /// `SHOW CATALOGS`.
+    Catalogs {
+        /// The `LIKE` pattern that catalog names must match.
+        pattern: Option<String>,
+    },
+    /// `SHOW CURRENT SCHEMA`.
+    CurrentSchema,
     /// `SHOW VIEWS`.
     Views {
         /// The schema to list, or `None` for the current schema.
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         /// The `LIKE` pattern that view names must match.
         pattern: Option<String>,
     },
     /// `SHOW SCHEMAS`.
     Schemas {
+        /// The catalog to list, or `None` for the current catalog.
+        catalog: Option<String>,
         /// The `LIKE` pattern that schema names must match.
         pattern: Option<String>,
     },
     /// `SHOW FUNCTIONS`.
     Functions {
         /// The schema after `IN`. Every schema has the built-in functions.
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         /// The `LIKE` pattern that function names must match.
         pattern: Option<String>,
         /// Whether built-in functions are listed, which they are unless `USER` was given.

@@ -1,29 +1,30 @@
 //! Keeps ERASE from deleting files that a shallow clone needs.
 
+use delta_catalog::ShallowClone;
 use delta_error::{Error, Result};
 use delta_log::{Erasure, Snapshot};
-use delta_syntax::parse_table_name;
+use delta_syntax::TableName;
 
 use super::pipelines::Condition;
 use super::{change_rows, count};
 use crate::commands::new_binder;
 use crate::state::StatementContext;
 
-/// Fails if `erasure` would delete a file that a shallow clone needs. Otherwise returns the names
-/// of the table's clones.
+/// Fails if `erasure` would delete a file that a shallow clone needs. Otherwise returns the
+/// table's clones.
 pub(super) async fn check(
     context: &StatementContext,
     source: &Snapshot,
     erasure: &Erasure,
-) -> Result<Vec<String>> {
-    let clones = context.catalog().clones_of(source.table()).await?;
+) -> Result<Vec<ShallowClone>> {
+    let clones = context.catalogs().clones_of(source.table()).await?;
     match clones.iter().find(|clone| clone.files.iter().any(|path| erasure.deletes(path))) {
         Some(clone) => Err(Error::invalid(format!(
             "the shallow clone {0} needs files that ERASE would delete. First drop it, or give it files of its own \
              with INSERT OVERWRITE {0} SELECT * FROM {0} and then ERASE from it",
             clone.name
         ))),
-        None => Ok(clones.into_iter().map(|clone| clone.name).collect()),
+        None => Ok(clones),
     }
 }
 
@@ -35,9 +36,9 @@ pub(super) async fn check_before(
     source: &Snapshot,
     erasure: &Erasure,
 ) -> Result<()> {
-    for name in check(context, source, erasure).await? {
+    for ShallowClone { name, location, .. } in check(context, source, erasure).await? {
         let binder = &mut new_binder(context);
-        let clone = binder.snapshot(&parse_table_name(&name)).await?;
+        let clone = binder.snapshot(&TableName::Path { format: None, path: location }).await?;
         let statement = condition.applied_to(clone.table());
         // The predicate may not fit a clone whose schema has changed. Such a clone is still
         // protected, because `check` runs again after the rows are deleted.

@@ -17,7 +17,7 @@ pub(super) const FAMILY: Family = Family {
             signatures: &["current_catalog() -> STRING"],
             doc: "Returns the name of the session's catalog.",
             examples: &[("current_catalog()", "spark_catalog")],
-            body: Body::Build(|_| Ok("spark_catalog".into())),
+            body: Body::Build(|call| Ok(call.cx.catalog().into())),
         },
         Function {
             names: &["current_schema", "current_database"],
