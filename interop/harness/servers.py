@@ -16,7 +16,7 @@ from azure.storage.blob import BlobServiceClient
 
 from harness.engines import TOOLS
 
-START_SECONDS = 60
+START_SECONDS = 180
 
 
 @dataclass

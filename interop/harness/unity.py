@@ -17,6 +17,7 @@ import pyspark
 
 from harness.engines import TOOLS
 from harness.servers import Server, free_port, running
+from harness.sts import token_service
 
 SOURCES = Path(__file__).parents[1] / "unity"
 INSTALLED = TOOLS / "unity"
@@ -119,10 +120,18 @@ def unity(folder: Path, store: Server) -> Iterator[Unity]:
     environment = {**keys, "AWS_EC2_METADATA_DISABLED": "true"}
     subprocess.run([*server, "--upgrade-schema"], cwd=folder, check=True, capture_output=True)
     url = f"http://127.0.0.1:{(port := free_port())}"
-    with running([*server, "--port", str(port)], environment, f"{url}/api/2.1/unity-catalog/catalogs", folder):
+    health = f"{url}/api/2.1/unity-catalog/catalogs"
+    with (
+        token_service(store) as service,
+        running(
+            [*server, "--port", str(port)], {**environment, "AWS_ENDPOINT_URL_STS": service}, health, folder
+        ),
+    ):
         sign = [*java, "io.unitycatalog.server.security.AdminTokenCommand"]
         started = Unity(url, subprocess.check_output(sign, cwd=folder, text=True).split()[-1], folder)
         started.call("catalogs", {"name": CATALOG})
-        started.call("credentials", {"name": "keys", "purpose": "STORAGE", "aws_iam_role": {"role_arn": ROLE}})
+        started.call(
+            "credentials", {"name": "keys", "purpose": "STORAGE", "aws_iam_role": {"role_arn": ROLE}}
+        )
         started.call("external-locations", {"name": "bucket", "url": store.url, "credential_name": "keys"})
         yield started

@@ -68,7 +68,11 @@ def test_pipelines(lake):
 
 
 def test_rust_is_from_the_example_that_runs():
-    programs = ["delta-provider/examples/embed.rs", "delta-engine/tests/engine/errors.rs"]
+    programs = [
+        "delta-provider/examples/embed.rs",
+        "delta-engine/tests/engine/errors.rs",
+        "delta-unity/tests/unity/embedding.rs",
+    ]
     sources = [(ROOT / "crates" / program).read_text() for program in programs]
     assert examples("rust")
     for _, rust in examples("rust"):

@@ -33,7 +33,7 @@ def spark(tmp_path_factory, unity):
 
 
 class Attached(Ours):
-    """delta-sql with a new schema of the server as its current one. It has the store's address, but no keys."""
+    """delta-sql in a new schema of the server. It has the store's address, but no keys."""
 
     def __init__(self, warehouse, unity, minio, storage_root=None):
         address = {name: minio.environment[name] for name in ["AWS_ENDPOINT_URL", "AWS_REGION"]}
@@ -165,7 +165,9 @@ def test_spark_reads_our_unpublished_commits_and_we_clear_the_backlog(spark, our
 
 def test_a_transaction_is_one_commit(spark, ours):
     ours.sql("CREATE TABLE t AS SELECT id, 0L AS n FROM range(4)")
-    changes = f"INSERT INTO t VALUES (7, 7); {upsert('t', 'SELECT 7L AS id, 1L AS n')}; DELETE FROM t WHERE id < 3"
+    changes = (
+        f"INSERT INTO t VALUES (7, 7); {upsert('t', 'SELECT 7L AS id, 1L AS n')}; DELETE FROM t WHERE id < 3"
+    )
     ours.sql(f"BEGIN; {changes}; ROLLBACK")
     assert ours.load()["latest-table-version"] == 0
     ours.sql(f"BEGIN; {changes}; ALTER TABLE t ADD COLUMN note STRING; COMMIT")
@@ -190,7 +192,11 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
         assert logged.items() <= metadata["properties"].items()
         assert {key for key in metadata["properties"] if not key.startswith("delta.")} <= logged.keys()
         comment = unity.call(f"tables/{ours.t}")["comment"]
-        return [field["name"] for field in metadata["columns"]["fields"]], metadata["partition-columns"], comment
+        return (
+            [field["name"] for field in metadata["columns"]["fields"]],
+            metadata["partition-columns"],
+            comment,
+        )
 
     ours.sql(
         "CREATE TABLE t (id INT, p STRING, m MAP<STRING, ARRAY<STRUCT<a: DECIMAL(5, 2)>>>) "
@@ -204,7 +210,9 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
     )
     assert copy() == (["id", "q", "m", "at"], ["q"], "two")
     id = ours.load()["metadata"]["table-uuid"]
-    ours.sql(f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2) AS SELECT 1 a, 2 b")
+    ours.sql(
+        f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2) AS SELECT 1 a, 2 b"
+    )
     assert copy() == (["a", "b"], [], "") and ours.load()["metadata"]["table-uuid"] == id
     keys = ours.load()["metadata"]["properties"]["delta.clusteringColumns"]
     ours.sql("ALTER TABLE t CLUSTER BY (a, b)")
@@ -289,7 +297,9 @@ def test_a_killed_writer_leaves_all_of_its_commit_or_none(ours, unity):
         for stalled in [1, 2]:
             proxy.requests.clear()
             ours.url = proxy.endpoint
-            proxy.fault = lambda _, nth=stalled: Fault(stalls_at="head") if proxy.count("POST") == nth else None
+            proxy.fault = lambda _, nth=stalled: (
+                Fault(stalls_at="head") if proxy.count("POST") == nth else None
+            )
             process = ours.start("INSERT INTO t FROM range(5)")
             while proxy.count("POST") < stalled:
                 assert process.poll() is None, process.communicate()
@@ -306,7 +316,11 @@ def test_tokens_are_checked_and_never_shown(ours, unity):
     bare = Ours(ours.warehouse)
     attach = f"ATTACH '{unity.url}' AS c (TYPE unity, CATALOG 'main'"
     assert (ours.schema,) in bare.sql(f"{attach}, TOKEN '{unity.token}'); SHOW SCHEMAS IN c")
-    for rest, reason in [(")", "UNITY_TOKEN"), (", TOKEN 'dummy-1')", "rejects"), (", TOKEN 'dummy-1' x)", "syntax")]:
+    for rest, reason in [
+        (")", "UNITY_TOKEN"),
+        (", TOKEN 'dummy-1')", "rejects"),
+        (", TOKEN 'dummy-1' x)", "syntax"),
+    ]:
         with pytest.raises(StatementError, match=reason) as refusal:
             bare.sql(attach + rest)
         assert "dummy-1" not in str(refusal.value)
@@ -317,7 +331,8 @@ def test_tables_on_s3_need_only_the_catalogs_credentials(kind, ours_on_s3, unity
     ours = ours_on_s3
     location = f"LOCATION '{minio.url}/{ours.schema}'" if kind == "external" else ""
     ours.sql(
-        f"CREATE TABLE t {location} TBLPROPERTIES (delta.checkpointInterval = 2) AS SELECT id, 0L AS n FROM range(4);"
+        f"CREATE TABLE t {location} TBLPROPERTIES (delta.checkpointInterval = 2) "
+        "AS SELECT id, 0L AS n FROM range(4);"
         f"{upsert('t', 'SELECT 3L AS id, 1L AS n')}; DELETE FROM t WHERE id < 2; OPTIMIZE t"
     )
     assert ours.load()["metadata"]["location"].startswith(minio.url) and ours.load()["commits"] == []
@@ -337,7 +352,9 @@ def test_tables_on_s3_need_only_the_catalogs_credentials(kind, ours_on_s3, unity
     finally:
         worker.kill()
 
-    script = "INSERT INTO t VALUES (1, 1); EXPLAIN ANALYZE FROM t; SET; DESCRIBE EXTENDED t; DESCRIBE DETAIL t"
+    script = (
+        "INSERT INTO t VALUES (1, 1); EXPLAIN ANALYZE FROM t; SET; DESCRIBE EXTENDED t; DESCRIBE DETAIL t"
+    )
     process = ours.start(script, "--log", "trace")
     shown = b"".join(process.communicate())
     # Both the catalog's token and MinIO's session tokens are JWTs, which start alike.

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use delta_catalog::{Catalog, FolderCatalog};
 use delta_error::{Error, ErrorClass, Result};
 use delta_syntax::{Attach, IfExists};
+use delta_unity::UnityCatalog;
 
 use crate::state::{Attached, CatalogId, SessionData, Source, StatementContext};
+
+const TOKEN_VARIABLE: &str = "UNITY_TOKEN";
 
 pub(super) async fn attach(
     context: &StatementContext,
@@ -51,11 +54,17 @@ async fn attach_warehouse(context: &StatementContext, statement: &Attach) -> Res
     Ok(warehouse)
 }
 
-async fn attach_unity(
-    _context: &StatementContext,
-    _statement: &Attach,
-) -> Result<Arc<dyn Catalog>> {
-    Err(Error::unsupported("TYPE unity"))
+async fn attach_unity(context: &StatementContext, statement: &Attach) -> Result<Arc<dyn Catalog>> {
+    let Attach { location, name, catalog, token, if_exists: _, is_read_only: _, is_unity: _ } =
+        statement;
+    let mut builder = UnityCatalog::builder(location, catalog.as_ref().unwrap_or(name))
+        .with_storage(context.storage().clone());
+    // `TOKEN ''` attaches without a token, even if the variable has one.
+    let token = token.clone().or_else(|| std::env::var(TOKEN_VARIABLE).ok());
+    if let Some(token) = token.filter(|token| !token.is_empty()) {
+        builder = builder.with_token(token);
+    }
+    Ok(Arc::new(builder.connect().await?))
 }
 
 pub(super) fn detach(session: &mut SessionData, name: &str, if_exists: bool) -> Result<String> {

@@ -3,6 +3,7 @@
 
 mod commits;
 mod credentials;
+mod embedding;
 mod fixture;
 mod http;
 mod mock_catalog;
