@@ -99,6 +99,8 @@ def unity(folder: Path, store: Server) -> Iterator[Unity]:
             "server.managed-table.enabled": "true",
             "storage-root.tables": (folder / "managed").as_uri(),
             "server.external-local-roots": str(folder / "external"),
+            "s3.bucketPath.0": store.url,
+            "s3.region.0": keys["AWS_REGION"],
             "aws.masterRoleArn": ROLE,
             "aws.region": keys["AWS_REGION"],
             "aws.accessKey": keys["AWS_ACCESS_KEY_ID"],

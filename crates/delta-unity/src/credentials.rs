@@ -43,8 +43,8 @@ impl Vendor for TableVendor {
             Access::Read => "READ",
             Access::ReadWrite => "READ_WRITE",
         };
-        if self.api.has_delta_api() {
-            match self.api.send(self.delta_request(operation)).await {
+        if let Some(request) = self.delta_request(operation).filter(|_| self.api.has_delta_api()) {
+            match self.api.send(request).await {
                 Err(failure) if failure.is_not_served() => {}
                 answer => return self.choose(answer?),
             }
@@ -63,19 +63,14 @@ impl Vendor for TableVendor {
 }
 
 impl TableVendor {
-    fn delta_request(&self, operation: &str) -> Request {
-        match &self.subject {
-            Subject::Table { id, is_created, .. } if !is_created.load(Ordering::Acquire) => {
-                Request::get(Api::staging_credentials_path(id))
-            }
-            Subject::Table { name, .. } => {
-                Request::get(format!("{}/credentials", self.api.delta_table_path(name)))
-                    .with_query("operation", operation)
-            }
-            Subject::Path => Request::get("delta/v1/temporary-path-credentials".to_owned())
-                .with_query("location", &self.location)
-                .with_query("operation", operation),
+    /// Returns `None` for a path, whose endpoint the open-source server names but does not have.
+    fn delta_request(&self, operation: &str) -> Option<Request> {
+        let Subject::Table { name, id, is_created } = &self.subject else { return None };
+        if !is_created.load(Ordering::Acquire) {
+            return Some(Request::get(Api::staging_credentials_path(id)));
         }
+        let path = format!("{}/credentials", self.api.delta_table_path(name));
+        Some(Request::get(path).with_query("operation", operation))
     }
 
     fn general_request(&self, operation: &str) -> Request {

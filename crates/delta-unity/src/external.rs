@@ -3,11 +3,11 @@
 
 use async_trait::async_trait;
 use delta_catalog::Name;
-use delta_log::{NewCommit, PostCommitHook, Result, Snapshot, TableStore};
+use delta_log::{Error, NewCommit, PostCommitHook, Result, Snapshot, TableStore};
 use serde_json::json;
 
-use crate::mirror::{self, CLUSTERING};
-use crate::rest::{Api, Request};
+use crate::mirror::{self, CLUSTERING, Extent};
+use crate::rest::{Api, Failure, Request};
 
 /// Registers the table in `store` as `name`. Returns false if the name is taken.
 pub(crate) async fn register(
@@ -73,15 +73,25 @@ impl PostCommitHook for UpdateCatalog {
         }
         // Take the newest version, so that a slow writer does not undo the update of a later one.
         let new = old.refresh().await?;
-        let protocol = (old.protocol() != new.protocol()).then(|| new.protocol());
         let metadata = Some((old.metadata(), new.metadata()));
-        let mut updates = mirror::updates(protocol, metadata, &clustering(&new).await?);
+        let mut updates = mirror::updates(
+            Some(new.protocol()),
+            metadata,
+            &clustering(&new).await?,
+            Extent::Whole,
+        );
         updates.push(json!({
             "action": "update-metadata-snapshot-version",
             "last-commit-version": new.version(),
             "last-commit-timestamp-ms": time_of(&new).await?,
         }));
         let api = self.api.with_progress(commit.table().progress());
-        Ok(api.run(api.update_table(&self.name, &self.id, updates).repeatable()).await?)
+        let request = api.update_table(&self.name, &self.id, updates).repeatable();
+        api.run(request).await.map_err(|Failure { error, .. }| {
+            let message = format!(
+                "the catalog's copy of the table's definition is out of date until the next ALTER: {error}"
+            );
+            Error::of_catalog(&error.with_message(message))
+        })
     }
 }

@@ -13,7 +13,7 @@ use delta_log::{
 };
 use serde_json::json;
 
-use crate::mirror;
+use crate::mirror::{self, Extent};
 use crate::rest::model::{LoadedTable, StagingTable};
 use crate::rest::{Api, Failure, Request};
 
@@ -29,8 +29,10 @@ const REQUIRED: [(&str, &str); 5] = [
     ("delta.enableInCommitTimestamps", "true"),
 ];
 
-/// The properties that the specification suggests. A table keeps them when it is replaced.
-const SUGGESTED: [(&str, &str); 4] = [
+/// The properties that the specification suggests. A table keeps them when it is replaced, not
+/// least because the server refuses to lose column mapping.
+const SUGGESTED: [(&str, &str); 5] = [
+    ("delta.columnMapping.mode", "id"),
     ("delta.columnMapping.mode", "name"),
     ("delta.enableRowTracking", "true"),
     ("delta.parquet.compression.codec", "zstd"),
@@ -218,7 +220,12 @@ impl ManagingCatalog for ManagedTable {
     async fn propose(&self, table: &TableStore, proposal: &Proposal<'_>) -> Result<Verdict> {
         let Some(previous) = proposal.previous else { return self.create(table, proposal).await };
         let metadata = proposal.metadata.as_ref().map(|new| (previous.metadata(), new));
-        let mut updates = mirror::updates(proposal.protocol.as_ref(), metadata, &proposal.domains);
+        let mut updates = mirror::updates(
+            proposal.protocol.as_ref(),
+            metadata,
+            &proposal.domains,
+            Extent::Changes,
+        );
         updates.push(json!({"action": "add-commit", "commit": {
             "version": proposal.commit.version,
             "timestamp": proposal.timestamp,

@@ -12,7 +12,8 @@ const DOMAINS: [(&str, &str); 2] =
     [(CLUSTERING, "clusteringColumns"), ("delta.rowTracking", "rowIdHighWaterMark")];
 
 /// The properties that the server derives by itself, besides `delta.feature.*`.
-const DERIVED: [&str; 6] = [
+const DERIVED: [&str; 7] = [
+    "clusteringColumns",
     "delta.minReaderVersion",
     "delta.minWriterVersion",
     "delta.clusteringColumns",
@@ -122,13 +123,24 @@ pub(crate) fn creation(
     body
 }
 
+/// How much of a table's new metadata is sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// What differs from the old metadata, of which the catalog has an exact copy.
+    Changes,
+    /// The columns and properties in full, since the catalog may have missed earlier changes.
+    Whole,
+}
+
 /// Returns the update actions for a commit that changes the protocol, the metadata from the first
 /// of a pair to the second, or some domains. Properties that only the catalog has are left alone.
 pub(crate) fn updates(
     new_protocol: Option<&Protocol>,
     metadata: Option<(&Metadata, &Metadata)>,
     domains: &Domains,
+    extent: Extent,
 ) -> Vec<Value> {
+    let is_whole = extent == Extent::Whole;
     let mut updates = Vec::new();
     let mut update = |is_needed: bool, action: &str, key: &str, value: Value| {
         if is_needed {
@@ -143,10 +155,10 @@ pub(crate) fn updates(
         let removed: Vec<_> =
             old.properties.keys().filter(|key| !new.properties.contains_key(*key)).collect();
         update(!removed.is_empty(), "remove-properties", "removals", json!(removed));
-        new.properties.retain(|key, value| old.properties.get(key) != Some(value));
+        new.properties.retain(|key, value| is_whole || old.properties.get(key) != Some(value));
         update(!new.properties.is_empty(), "set-properties", "updates", json!(new.properties));
-        update(old.columns != new.columns, "set-columns", "columns", new.columns);
-        let is_changed = old.partition_columns != new.partition_columns;
+        update(is_whole || old.columns != new.columns, "set-columns", "columns", new.columns);
+        let is_changed = is_whole || old.partition_columns != new.partition_columns;
         update(is_changed, "set-partition-columns", "partition-columns", new.partition_columns);
         let is_changed = old.comment != new.comment;
         update(is_changed, "set-table-comment", "comment", new.comment.unwrap_or_default().into());

@@ -3,6 +3,7 @@
 `tests/test_unity.py` runs this file in a network that has only loopback.
 """
 
+import copy
 import json
 import time
 import uuid
@@ -186,11 +187,11 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
     location = f"LOCATION '{unity.folder}/external/{ours.schema} x'" if kind == "external" else ""
     mapped = "'delta.columnMapping.mode' = 'name'"
 
-    def copy():
+    def definition():
         metadata = ours.load()["metadata"]
         logged = dict(ours.sql("SHOW TBLPROPERTIES t"))
         assert logged.items() <= metadata["properties"].items()
-        assert {key for key in metadata["properties"] if not key.startswith("delta.")} <= logged.keys()
+        assert {key for key in metadata["properties"] if not key.startswith(("delta.", "cluster"))} <= logged.keys()
         comment = unity.call(f"tables/{ours.t}")["comment"]
         return (
             [field["name"] for field in metadata["columns"]["fields"]],
@@ -202,36 +203,46 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
         "CREATE TABLE t (id INT, p STRING, m MAP<STRING, ARRAY<STRUCT<a: DECIMAL(5, 2)>>>) "
         f"PARTITIONED BY (p) COMMENT 'one' {location} TBLPROPERTIES (old = 1, {mapped})"
     )
-    assert copy() == (["id", "p", "m"], ["p"], "one")
+    assert definition() == (["id", "p", "m"], ["p"], "one")
     ours.sql(
         "INSERT INTO t (id, p) VALUES (1, 'a'); ALTER TABLE t ADD COLUMN at TIMESTAMP_NTZ;"
         "ALTER TABLE t RENAME COLUMN p TO q; ALTER TABLE t UNSET TBLPROPERTIES (old);"
         "ALTER TABLE t ADD CONSTRAINT positive CHECK (id > 0); COMMENT ON TABLE t IS 'two'"
     )
-    assert copy() == (["id", "q", "m", "at"], ["q"], "two")
+    assert definition() == (["id", "q", "m", "at"], ["q"], "two")
     id = ours.load()["metadata"]["table-uuid"]
     ours.sql(
-        f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2) AS SELECT 1 a, 2 b"
+        f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2, {mapped}) AS SELECT 1 a, 2 b"
     )
-    assert copy() == (["a", "b"], [], "") and ours.load()["metadata"]["table-uuid"] == id
-    keys = ours.load()["metadata"]["properties"]["delta.clusteringColumns"]
+    assert definition() == (["a", "b"], [], "") and ours.load()["metadata"]["table-uuid"] == id
+    keys = ours.load()["metadata"]["properties"]["clusteringColumns"]
     ours.sql("ALTER TABLE t CLUSTER BY (a, b)")
     assert len(json.loads(keys)) == 1
-    assert len(json.loads(ours.load()["metadata"]["properties"]["delta.clusteringColumns"])) == 2
+    assert len(json.loads(ours.load()["metadata"]["properties"]["clusteringColumns"])) == 2
 
     folder = ours.folder()
     assert ours.sql("ALTER TABLE t RENAME TO Other; SELECT id, p FROM OTHER VERSION AS OF 1") == [(1, "a")]
     assert ours.sql("DROP TABLE other; SHOW TABLES") == [] and list(folder.glob("*.parquet"))
 
 
-def test_of_racing_creators_one_wins(ours):
-    for statement, succeeding in [("CREATE TABLE t", 1), ("CREATE TABLE IF NOT EXISTS u", 4)]:
-        processes = [ours.start(f"{statement} AS SELECT {number} AS winner") for number in range(4)]
-        errors = [process.communicate()[1].decode() for process in processes]
-        winners = [number for number, process in enumerate(processes) if process.returncode == 0]
-        [(winner,)] = ours.sql(f"FROM {statement[-1]}")
-        assert winner in winners and len(winners) == succeeding, errors
-        assert sum("TABLE_OR_VIEW_ALREADY_EXISTS" in error for error in errors) == 4 - succeeding, errors
+@pytest.mark.parametrize("overtaken_at", ["staging-tables", "/tables"])
+def test_a_creator_that_is_overtaken_finds_the_table_there(overtaken_at, ours, unity):
+    # The requests never overlap, since this server would then create two tables of one name.
+    rival = copy.copy(ours)
+    with proxy_for(unity.url) as proxy:
+        ours.url = proxy.endpoint
+
+        def overtake(request):
+            if request.startswith("POST") and request.endswith(overtaken_at) and names:
+                rival.sql(f"CREATE TABLE {names.pop()} AS SELECT 'rival' AS creator")
+
+        proxy.fault = overtake
+        names = ["t"]
+        assert "TABLE_OR_VIEW_ALREADY_EXISTS" in ours.refusal("CREATE TABLE t AS SELECT 'we' AS creator")
+        for name, how, creator in [("u", "TABLE IF NOT EXISTS", "rival"), ("v", "OR REPLACE TABLE", "we")]:
+            names = [name]
+            assert ours.sql(f"CREATE {how} {name} AS SELECT 'we' AS creator; FROM {name}") == [(creator,)]
+            assert not names
 
 
 def test_schemas_views_and_other_formats(ours, unity):
@@ -283,6 +294,9 @@ def test_a_managed_table_stays_with_its_catalog(spark, ours):
         assert not {"delta.feature.catalogManaged", "io.unitycatalog.tableId"} & properties.keys()
     assert spark.sql(f"SELECT * FROM main.{ours.schema}.copied") == [(1,), (2,), (3,), (9,)]
 
+    [(create,)] = ours.sql("SHOW CREATE TABLE t")
+    ours.sql(create.replace("TABLE t", "TABLE again"))
+
     # This server allows clients to rewrite and to delete files.
     unchecked = "SET spark.databricks.delta.retentionDurationCheck.enabled = false"
     ours.sql(f"OPTIMIZE t; {unchecked}; VACUUM t RETAIN 0 HOURS; CHECKPOINT t")
@@ -324,6 +338,15 @@ def test_tokens_are_checked_and_never_shown(ours, unity):
         with pytest.raises(StatementError, match=reason) as refusal:
             bare.sql(attach + rest)
         assert "dummy-1" not in str(refusal.value)
+
+
+def test_workers_read_and_write_a_managed_table_on_disk(ours):
+    worker = Worker()
+    try:
+        script = "CREATE TABLE t AS FROM range(4); INSERT INTO t SELECT id + 4 FROM t; SELECT sum(id) FROM t"
+        assert ours.sql(*forced(script, [worker])) == [(28,)]
+    finally:
+        worker.kill()
 
 
 @pytest.mark.parametrize("kind", ["managed", "external"])

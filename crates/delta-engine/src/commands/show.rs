@@ -19,7 +19,8 @@ use crate::rows::table as rows;
 use crate::state::{StatementContext, settings};
 
 /// The prefixes of properties that are maintained automatically and that CREATE TABLE cannot set.
-const INTERNAL_PROPERTIES: [&str; 5] = [
+const INTERNAL_PROPERTIES: [&str; 6] = [
+    "io.unitycatalog.tableId",
     "delta.requireCheckpointProtection",
     "delta.rowTracking",
     "delta-sql.erasedBefore",

@@ -21,11 +21,10 @@ impl UnityCatalog {
     /// Opens the table that `info` describes. `name` is spelled as the catalog stores it.
     pub(super) async fn existing_store(&self, name: Name, info: TableInfo) -> Result<TableStore> {
         check_readable(&info, &name)?;
+        let api = self.api.clone();
         if is_catalog_managed(&info.properties) {
             self.api.check_delta_api("opening a catalog-managed table")?;
-        }
-        let api = self.api.clone();
-        if info.table_type == "EXTERNAL" {
+        } else if info.table_type == "EXTERNAL" {
             let store = self.folder(&name, &info.table_id, &info.storage_location).await?;
             if !api.has_delta_api() {
                 return Ok(store);
