@@ -51,6 +51,76 @@ def test_of_racing_creators_one_wins(store, ours_on):
         assert [(winner,) for winner in winners] == ours.sql(f"FROM {statement.split()[2]}")
 
 
+@pytest.mark.parametrize(("store", "vectors"), [("disk", "true"), ("disk", "false"), ("minio", "true")])
+def test_eight_processes_change_rows_of_one_file_beside_optimize(store, vectors, ours_on):
+    ours = ours_on(store)
+    ours.sql(
+        f"CREATE TABLE t TBLPROPERTIES (delta.enableDeletionVectors = {vectors}) AS"
+        " SELECT id, 0 AS v FROM range(1000)"
+    )
+    forms = [
+        "UPDATE t SET v = v + 1 WHERE id = {};",
+        "DELETE FROM t WHERE id = {};",
+        "MERGE INTO t USING (SELECT {} AS id) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = v + 100;",
+    ]
+    rows = range(PROCESSES * 6)
+    scripts = [
+        "".join(forms[row % 3].format(row) for row in rows[writer::PROCESSES]) for writer in range(PROCESSES)
+    ]
+    writers = [ours.start(script, "--threads", "1") for script in scripts]
+    while any(writer.poll() is None for writer in writers):
+        ours.sql("OPTIMIZE t; OPTIMIZE t ZORDER BY (id)")
+    for writer in writers:
+        finish(writer)
+
+    expected = sorted(((row, 100 if row % 3 else 1) for row in rows if row % 3 != 1), key=str)
+    assert ours.sql(f"FROM t WHERE id < {len(rows)} OR v <> 0") == expected
+    assert ours.sql("SELECT count(*) FROM t") == [(1000 - len(rows) // 3,)]
+    assert ours.sql("SELECT count(*) > 0 FROM (DESCRIBE HISTORY t) WHERE operation = 'OPTIMIZE'") == [(True,)]
+
+
+@pytest.mark.parametrize("vectors", ["true", "false"])
+def test_racing_upserts_of_one_key_leave_one_row_with_every_change(vectors, ours):
+    ours.sql(f"CREATE TABLE t (id INT, n INT) TBLPROPERTIES (delta.enableDeletionVectors = {vectors})")
+    upsert = (
+        "MERGE INTO t USING (SELECT {} AS id, 1 AS n) s ON t.id = s.id"
+        " WHEN MATCHED THEN UPDATE SET n = t.n + 1 WHEN NOT MATCHED THEN INSERT *;"
+    )
+    script = "".join(upsert.format(key) for key in range(4))
+    for process in [ours.start(script, "--threads", "1") for _ in range(PROCESSES)]:
+        finish(process)
+    assert ours.sql("FROM t") == [(key, PROCESSES) for key in range(4)]
+
+
+def test_a_killed_transaction_is_wholly_there_or_absent(ours):
+    ours.sql(
+        "CREATE TABLE t TBLPROPERTIES (delta.enableDeletionVectors = true, delta.enableChangeDataFeed = true)"
+        " AS SELECT id, 0 AS v FROM range(100)"
+    )
+    script = """BEGIN; UPDATE t SET v = v - 1 WHERE id = 0; INSERT INTO t VALUES (1000, 0);
+        DELETE FROM t WHERE id = (SELECT max(id) FROM t WHERE id < 100); UPDATE t SET v = v + 1 WHERE id = 1; COMMIT"""
+    start = time.monotonic()
+    ours.sql(script)
+    duration, log, commits, outcomes = time.monotonic() - start, Path(ours.path("t")) / "_delta_log", 1, set()
+    for attempt in range(1, 31):
+        before, process = len(os.listdir(log)), ours.start(script)
+        if attempt <= 25:
+            time.sleep(duration * attempt / 25)
+        else:
+            while len(os.listdir(log)) == before and process.poll() is None:
+                pass
+        process.kill()
+        process.communicate()
+        [(version, *effects)] = ours.sql(
+            "SELECT (SELECT max(version) FROM (DESCRIBE HISTORY t)), -min(v), max(v), count_if(id = 1000),"
+            " 100 - count_if(id < 100) FROM t"
+        )
+        assert version in (commits, commits + 1) and effects == 4 * [version]
+        outcomes.add(version > commits)
+        commits = version
+    assert outcomes == {False, True}
+
+
 def test_a_killed_load_leaves_the_old_version_or_the_new_one(ours):
     load = "INSERT OVERWRITE t SELECT id, id % 8, {} FROM range(60000)"
     ours.sql(

@@ -5,13 +5,16 @@ use std::ops::ControlFlow;
 
 use delta_catalog::Catalog;
 use delta_error::{Error, Result, counted};
-use delta_log::{Changes, FileAction, Operation, Snapshot, TableChange, TableStore, Transaction};
+use delta_log::{
+    Changes, Field, FileAction, Operation, Snapshot, TableChange, TableStore, Transaction,
+};
 use delta_provider::StagedWrite;
 use delta_syntax::{CloneKind, CloneSource, CreateTable, TableName};
 
 use super::create_table::{Destination, find_destination};
+use super::stored_types::check_storable;
 use super::transaction;
-use crate::bind::Binder;
+use crate::bind::{Binder, ColumnInfo, Found};
 use crate::output::{Report, in_bytes};
 use crate::state::settings::USER_METADATA;
 
@@ -19,6 +22,11 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let Some(CloneSource { kind, table, version, embedded }) = create.clone.clone() else {
         return Err(Error::invalid("a clone needs a source"));
     };
+    if kind == CloneKind::Like
+        && let found @ Found::View(..) = binder.find(&table).await?
+    {
+        return like_view(binder, create, (table.default_alias(), &found)).await;
+    }
     let source = binder.snapshot_as_of(&table, version.as_ref(), &embedded).await?;
     let Destination { store, base, registration, properties } =
         match find_destination(binder, &create).await? {
@@ -94,6 +102,23 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let written = transaction::commit_or_keep(binder.context, name, write, registration).await?;
     let report = transaction::report(binder.context, &what, 0, written.version);
     Ok(report.noting_maintenance(written.maintenance_error))
+}
+
+/// Creates an empty table with the columns of a view.
+async fn like_view(
+    binder: &mut Binder<'_>,
+    create: CreateTable,
+    (name, view): (&str, &Found),
+) -> Result<Report> {
+    let mut columns = Vec::new();
+    for ColumnInfo { name, ty, comment, .. } in binder.columns_of(name, view).await? {
+        check_storable(&name, &ty)?;
+        let field =
+            Field::from_arrow(&arrow::datatypes::Field::new(name, ty.to_arrow("UTC"), true))?;
+        columns.push(comment.into_iter().fold(field, Field::with_comment));
+    }
+    let create = CreateTable { columns, clone: None, ..create };
+    super::create_table::prepare(binder, create).await?.run(binder.context).await
 }
 
 /// Returns the number and the bytes of the added files, and of the removed ones. A file that only

@@ -46,13 +46,14 @@ const DEFAULT_MAX_RERUNS: u32 = 100;
 
 /// The first parts of the names that cannot be a user's own settings, since such a setting would
 /// seem to have an effect and have none.
-const RESERVED: [&str; 9] = [
+const RESERVED: [&str; 10] = [
     "cluster",
     "datafusion",
     "delta",
     "fs",
     "hive",
     "mapreduce",
+    "pipelines",
     "spark",
     "storage",
     "transaction",

@@ -178,7 +178,11 @@ impl StatementContext {
         table: TableName,
         definition: &Definition,
     ) -> Result<CreateTable> {
-        definition.parse(table, &self.session.variables, settings::double_quotes(&self.session))
+        definition.parse(
+            table,
+            |sql| self.with_variables(sql),
+            settings::double_quotes(&self.session),
+        )
     }
 
     /// Returns `sql` with each `:name` and `${name}` replaced by its value. A value that cannot

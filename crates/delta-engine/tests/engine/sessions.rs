@@ -31,6 +31,37 @@ async fn has_region(session: &mut Session, region: &str) -> bool {
 }
 
 #[tokio::test]
+async fn a_transaction_belongs_to_its_session_and_outlasts_a_cancelled_statement() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).build().unwrap();
+    run(&mut session, "CREATE TABLE t AS SELECT 1 AS n").await;
+    run(&mut session, "BEGIN").await;
+    let progress = Progress::default();
+    for sql in ["FROM t", "UPDATE t SET n = 2", "INSERT INTO t VALUES (3)"] {
+        run_with(&mut session, sql, progress.clone()).await.unwrap();
+    }
+    progress.cancel();
+    run_with(&mut session, "DELETE FROM t", progress).await.unwrap_err();
+
+    let mut fork = session.fork();
+    assert!(session.is_in_transaction() && !fork.is_in_transaction());
+    assert_eq!(run(&mut fork, "SELECT sum(n) FROM t").await, ["1"]);
+    run(&mut fork, "INSERT INTO t VALUES (10)").await;
+    let progress = Progress::default();
+    let outcome = run_with(&mut session, "COMMIT", progress).await;
+    assert!(outcome.unwrap_err().is_conflict() && !session.is_in_transaction());
+
+    run(&mut session, "BEGIN").await;
+    let earlier = Progress::default();
+    run_with(&mut session, "UPDATE t SET n = n + 1", earlier.clone()).await.unwrap();
+    earlier.cancel();
+    let progress = Progress::default();
+    run_with(&mut session, "COMMIT", progress.clone()).await.unwrap();
+    assert_eq!(progress.status().committed, Some(2));
+    assert_eq!(run(&mut fork, "SELECT sum(n) FROM t").await, ["13"]);
+}
+
+#[tokio::test]
 async fn sessions_of_one_engine_share_tables_and_no_settings() {
     let folder = tempfile::tempdir().unwrap();
     let mut first = Session::builder(folder.path()).build().unwrap();

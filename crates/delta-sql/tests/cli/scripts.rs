@@ -388,6 +388,29 @@ fn a_single_table_opens_under_its_folder_name() {
 }
 
 #[test]
+fn input_that_ends_or_fails_before_commit_is_rolled_back() {
+    let folder = tempdir().unwrap();
+    let script = |sql| run_with_input(&folder, &[".", "--format=csv"], sql);
+    let committed =
+        script("BEGIN; CREATE TABLE t AS SELECT 1 AS n; INSERT INTO t VALUES (2); COMMIT");
+    assert_eq!(committed.status, Some(0), "{committed:?}");
+    for sql in
+        ["BEGIN; INSERT INTO t VALUES (3)", "BEGIN; INSERT INTO t VALUES (3); FROM u; COMMIT"]
+    {
+        let ended = script(sql);
+        assert!(ended.status == Some(1) && ended.stderr.contains("rolled back"), "{ended:?}");
+    }
+    assert_eq!(script("SELECT sum(n) AS n FROM t").text(), "n\n3\n");
+    assert_eq!(std::fs::read_dir(folder.path().join("t")).unwrap().count(), 3);
+}
+
+#[test]
+fn a_variable_also_stands_in_braces() {
+    let ran = run(&["--format=csv", "--var", "env=it's", "-c", "SELECT '${env}_x' AS `${env}`"]);
+    assert_eq!(ran.text(), "it's\nit's_x\n");
+}
+
+#[test]
 fn the_usual_options_print_and_exit() {
     assert!(run(&["--help"]).text().contains("Examples:"));
     assert_eq!(run(&["--version"]).text(), concat!("delta-sql ", env!("CARGO_PKG_VERSION"), "\n"));

@@ -36,6 +36,16 @@ fn a_statement_is_edited_over_several_lines() {
 }
 
 #[test]
+fn the_prompt_shows_an_open_transaction_which_outlasts_a_mistake() {
+    let (_folder, mut terminal) = shell(&[]);
+    terminal.enter(ORDERS);
+    terminal.clear().press("BEGIN; DELETE FROM orders; FROM odrers;\r").wait_for("\ndelta*>");
+    let screen = terminal.press("COMMIT;\r").wait_for("Committed").wait_for_prompt();
+    assert_shows(&screen, "Deleted 1 row from orders (not committed yet).");
+    assert_shows(&screen, "Committed 1 write to orders (version 1).");
+}
+
+#[test]
 fn several_pasted_statements_run_in_order() {
     let text = "SELECT 11 AS a;\nSELECT\n\t22 AS a;\n.mode csv\nSELECT 30 + 3 AS a;";
     // Not every terminal supports bracketed paste.

@@ -5,17 +5,14 @@ mod fragments;
 mod streams;
 mod tree;
 
-use std::collections::BTreeMap;
-
 use delta_error::{Error, ErrorClass, Result};
 
-use crate::lexer::code;
+use crate::lexer::{TokenKind, code};
 use crate::names::TableName;
 use crate::notebook::refuse_foreign_cell;
 use crate::parser::Parser;
 use crate::quotes::Quotes;
 use crate::statements::{CreateTable, property_value};
-use crate::variables::bind_variables;
 use fragments::{QUOTES, in_parentheses, pairs, part, text_since};
 use streams::rewrite_streams;
 
@@ -44,6 +41,12 @@ pub fn parse(sql: &str) -> Result<Declaration> {
         && set.is_any(&["SET"])
         && !matches!(rest, [prefix, dot, ..] if prefix.is_any(&["pipelines"]) && dot.text == ".")
     {
+        if matches!(rest, [word, name, ..] if word.is_any(&["CATALOG"]) && name.kind != TokenKind::Symbol)
+        {
+            return Err(Error::unsupported("SET CATALOG in a pipeline").with_advice(
+                "Datasets lie in the warehouse itself. Read other catalogs by three-part names",
+            ));
+        }
         return Ok(Declaration::Statement);
     }
     let parser = &mut Parser::new(sql, QUOTES)?;
@@ -70,7 +73,7 @@ impl Definition {
     pub fn parse(
         &self,
         table: TableName,
-        variables: &BTreeMap<String, String>,
+        bound: impl Fn(&str) -> String,
         quotes: Quotes,
     ) -> Result<CreateTable> {
         let Self {
@@ -82,11 +85,10 @@ impl Definition {
             comment,
             properties,
         } = self;
-        let bound = |sql: &str| bind_variables(sql, variables).sql;
         let list = |sql: &Option<String>| bound(sql.as_deref().unwrap_or_default());
         let text = |sql: &Option<String>| {
             sql.as_deref()
-                .map(|sql| Parser::parse_all(sql, quotes, Parser::joined_text))
+                .map(|sql| Parser::parse_all(&bound(sql), quotes, Parser::joined_text))
                 .transpose()
         };
         let properties = properties.iter().map(|(key, _, value)| {

@@ -60,8 +60,7 @@ fn yes_or_no(is_so: bool) -> &'static str {
     if is_so { "YES" } else { "NO" }
 }
 
-/// Returns the rows that a query may need. The future is boxed because describing a view plans its
-/// query, which may read `information_schema` too.
+/// Returns the rows that a query may need.
 pub(super) fn of<'a>(request: &'a Request) -> BoxFuture<'a, Result<Vec<Value>>> {
     async move {
         let mut rows = Vec::new();

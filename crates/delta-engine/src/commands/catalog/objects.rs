@@ -84,7 +84,7 @@ pub(super) async fn rename(
         ));
     };
     // As in Spark, ALTER TABLE also renames a view.
-    let kind = match binder.find(from).await? {
+    let (kind, files) = match binder.find(from).await? {
         Found::View(None, view) => {
             if schema.is_some() {
                 return Err(Error::invalid(
@@ -98,7 +98,7 @@ pub(super) async fn rename(
             session.temporary_views.insert(name.to_lowercase(), *view);
             return Ok(format!("Renamed temporary view {from} to {to}."));
         }
-        Found::View(..) => "view",
+        Found::View(..) => ("view", String::new()),
         Found::Table(_) if is_view => return Err(wrong_kind(from, "table", "ALTER")),
         Found::Table(table) => {
             // A table whose log cannot be read may be renamed, to make room for its replacement.
@@ -108,7 +108,7 @@ pub(super) async fn rename(
                     "a pipeline keeps {from} up to date under that name. Rename it in the pipeline, or copy it with DEEP CLONE"
                 )));
             }
-            "table"
+            ("table", format!(" Its files stay at `{table}`."))
         }
     };
     let old = binder.full_name(from).await?;
@@ -121,5 +121,5 @@ pub(super) async fn rename(
     if !old.catalog.check_writable()?.rename(&old.name, &new.name).await? {
         return Err(taken());
     }
-    Ok(format!("Renamed {kind} {from} to {to}."))
+    Ok(format!("Renamed {kind} {from} to {to}.{files}"))
 }
