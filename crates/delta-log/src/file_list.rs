@@ -1,5 +1,6 @@
 //! The data files of a snapshot, stored as Arrow columns.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -79,6 +80,7 @@ pub struct FileList {
     /// The filter that selected the files. Conflict detection uses it to tell whether a
     /// concurrently added file would have been selected too.
     pub(crate) filter: Option<Arc<dyn FileFilter>>,
+    row_predicate: Option<Arc<dyn Any + Send + Sync>>,
     batches: Vec<FileBatch>,
     /// For each batch, the list index just past the batch's last file.
     ends: Vec<usize>,
@@ -105,6 +107,7 @@ impl FileList {
         let mut list = Self {
             table,
             filter: None,
+            row_predicate: None,
             batches: Vec::new(),
             ends: Vec::new(),
             skipped_files: 0,
@@ -148,6 +151,18 @@ impl FileList {
         let parts = [self.batches, other.batches]
             .map(|batches| FilteredFiles { batches, ..FilteredFiles::default() });
         Self::new(self.table, parts)
+    }
+
+    /// Records which rows of the files a read depends on, in a form that the commit's
+    /// [`crate::RowInspector`] understands. With `None`, it depends on the files themselves.
+    #[must_use]
+    pub fn with_row_predicate(self, row_predicate: Option<Arc<dyn Any + Send + Sync>>) -> Self {
+        Self { row_predicate, ..self }
+    }
+
+    /// Returns what was given to [`Self::with_row_predicate`].
+    pub fn row_predicate(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.row_predicate.as_deref()
     }
 
     pub(crate) fn batches(&self) -> &[FileBatch] {
@@ -231,7 +246,8 @@ impl FileList {
             filtered.skip(batch, &!&rows);
             filtered.keep(batch, &rows)?;
         }
-        Ok(Self { filter: self.filter, ..Self::new(self.table, [filtered]) })
+        let Self { table, filter, row_predicate, .. } = self;
+        Ok(Self { filter, row_predicate, ..Self::new(table, [filtered]) })
     }
 
     /// Returns for each file whether it lacks a row count or lacks column statistics. Only the

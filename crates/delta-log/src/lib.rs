@@ -78,7 +78,10 @@ pub use snapshot::Snapshot;
 pub use snapshot_cache::SnapshotCache;
 pub use stats::{ColumnStats, FileStats};
 pub use table_state::TableState;
-pub use transaction::{Changes, Committed, FileKind, NewFile, Operation, Transaction};
+pub use transaction::{
+    Changes, Combination, Committed, FileKind, FileTotals, NewFile, Operation, RowInspector,
+    RowSet, RowsByFile, Transaction,
+};
 
 #[cfg(feature = "internal-api")]
 pub use {

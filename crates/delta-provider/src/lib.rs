@@ -22,7 +22,7 @@
 //! | see every table in a folder | [`DeltaSchema`] |
 //! | create a table, or write a stream of record batches | [`DeltaWrite`] |
 //! | write, delete, update or merge | [`DeltaTable::write`], [`DeltaTable::delete`], [`DeltaTable::update`], [`DeltaTable::merge`], or in SQL [`DeltaDml`] |
-//! | make several writes one commit | [`StagedWrite`] |
+//! | make several writes one commit | [`StagedWrite`], or with savepoints [`WriteSequence`] |
 //! | see what changed, or undo it | [`table_changes`], [`table_diff`], [`DeltaRestore`] |
 //! | follow a table's new commits | [`DeltaStream`] |
 //! | compact, order or purge files | [`DeltaTable::optimize`] |

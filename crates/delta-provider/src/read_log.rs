@@ -7,8 +7,8 @@ use delta_log::{FileList, TableStore};
 
 use crate::scan::as_scan;
 
-/// Collects the files that the scans of one statement read. Clones of a `ReadLog` record into one
-/// shared list.
+/// Collects the files and filters of the scans of a statement or transaction. Clones of a `ReadLog`
+/// record into one shared list.
 ///
 /// A write records the scans in its input plan automatically. However, the optimizer may remove a
 /// scan, as when `count(*)` is answered from statistics. Pass the same `ReadLog` to
@@ -29,6 +29,15 @@ impl ReadLog {
         for child in plan.children() {
             self.record_scans(child);
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+    }
+
+    /// Returns a number that only the clones of this log share.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 
     /// Returns the file list of each recorded scan of `table`.

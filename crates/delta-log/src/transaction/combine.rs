@@ -1,11 +1,10 @@
 //! Combines several statements into one commit. Each statement runs on a preview (an uncommitted
 //! snapshot) of the earlier ones, and their actions are reduced to the net change.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use delta_storage::FileLocation;
 use serde_json::json;
 
 use super::new_files::Uncommitted;
@@ -13,6 +12,7 @@ use super::{Changes, Transaction};
 use crate::actions::{AppVersion, FileAction};
 use crate::commit_files::Actions;
 use crate::error::{Error, Result};
+use crate::file_list::FileList;
 use crate::log_folder::log_file;
 use crate::paths::identity;
 use crate::snapshot::Snapshot;
@@ -31,6 +31,10 @@ fn is_remove(action: &FileAction) -> bool {
     matches!(action, FileAction::Remove(_))
 }
 
+fn is_cdc(action: &FileAction) -> bool {
+    matches!(action, FileAction::Cdc(_))
+}
+
 fn path_of(action: &FileAction) -> &str {
     identity(action.file().path())
 }
@@ -41,7 +45,7 @@ fn paths(changes: &Changes, wanted: fn(&FileAction) -> bool) -> HashSet<&str> {
 
 /// Returns whether some `add` or `remove` has `dataChange = false`, as those of OPTIMIZE do.
 fn rearranges(changes: &Changes) -> bool {
-    let mut of_data = changes.actions.iter().filter(|action| is_add(action) || is_remove(action));
+    let mut of_data = changes.actions.iter().filter(|action| !is_cdc(action));
     of_data.any(|action| !action.file().data_change)
 }
 
@@ -93,66 +97,125 @@ impl Transaction {
     ///
     /// # Errors
     ///
-    /// Fails with the reason if `next` was not made on this transaction's preview, or if one
-    /// commit cannot hold both.
+    /// Fails as [`Combination::check`] does.
     pub fn check_next(&self, changes: &Changes, next: &Self, later: &Changes) -> Result<()> {
-        let refuse = |reason: &str| Err(Error::invalid_input(reason).in_table(&self.table));
-        if next.base.as_ref().and_then(Snapshot::preview_id) != Some(self.preview_id) {
+        Combination::new(self, changes).check(next, later)
+    }
+
+    /// Combines this transaction with one that was made on its [preview](Self::preview). See
+    /// [`Combination`] for the rules.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`Self::check_next`] does, or if either transaction has ended.
+    pub fn then(self, changes: Changes, next: Self, later: Changes) -> Result<(Self, Changes)> {
+        let mut combination = Combination::new(&self, &changes);
+        combination.push(&next, &later)?;
+        let (transaction, changes) = combination.finish();
+        transaction.adopt_files(&self)?;
+        transaction.adopt_files(&next)?;
+        Ok((transaction, changes))
+    }
+}
+
+/// The net effect of transactions that were each made on the preview of those before. Adding one
+/// takes time in proportion to its own actions.
+///
+/// A file that is added and then removed cancels out, and the later deletion vector and table
+/// definition win. If several transactions change files, their change data files are dropped, since
+/// changes that share a version cannot be ordered. Unless the caller adds files with the net change,
+/// readers of the change feed then derive it from the data files.
+#[derive(Debug)]
+pub struct Combination {
+    /// The combined transaction, which owns no files yet.
+    transaction: Transaction,
+    /// The `add` and `remove` actions, with `None` in place of those that have cancelled out.
+    actions: Vec<Option<FileAction>>,
+    feed: Vec<FileAction>,
+    reads: Vec<FileList>,
+    added: HashMap<String, Added>,
+    removed: HashSet<String>,
+    rearranges: bool,
+}
+
+#[derive(Debug)]
+struct Added {
+    /// The position of the file's `add` in `actions`.
+    position: usize,
+    /// Whether the file may be in the table already, because no statement has written it.
+    is_borrowed: bool,
+}
+
+impl Combination {
+    /// Starts with one transaction, which keeps its files.
+    pub fn new(first: &Transaction, changes: &Changes) -> Self {
+        let mut combination = Self {
+            transaction: Transaction { files: Arc::default(), ..first.clone() },
+            actions: Vec::new(),
+            feed: Vec::new(),
+            reads: Vec::new(),
+            added: HashMap::new(),
+            removed: HashSet::new(),
+            rearranges: false,
+        };
+        combination.apply(first, changes);
+        combination
+    }
+
+    fn changes_files(&self) -> bool {
+        !self.added.is_empty() || !self.removed.is_empty()
+    }
+
+    /// Checks that `next` can be added.
+    ///
+    /// # Errors
+    ///
+    /// Fails with the reason if `next` was not made on the preview of the earlier transactions, or
+    /// if one commit cannot hold them all.
+    pub fn check(&self, next: &Transaction, later: &Changes) -> Result<()> {
+        let Self { transaction: earlier, added, removed, .. } = self;
+        let refuse = |reason: &str| Err(Error::invalid_input(reason).in_table(&earlier.table));
+        if next.base.as_ref().and_then(Snapshot::preview_id) != Some(earlier.preview_id) {
             return refuse(
                 "the second write was not made on the preview of the first. Plan it again on that preview",
             );
         }
-        if self.restores || next.restores {
+        if earlier.restores || next.restores {
             return refuse("RESTORE cannot share a commit with another write. Commit it by itself");
         }
-        let both_change_files = !changes.actions.is_empty() && !later.actions.is_empty();
-        if both_change_files && (rearranges(changes) || rearranges(later)) {
+        let both_change_files = self.changes_files() && !later.actions.is_empty();
+        if both_change_files && (self.rearranges || rearranges(later)) {
             return refuse(
                 "OPTIMIZE cannot share a commit with another change of files, since streams skip what it writes. Commit it by itself",
             );
         }
-        if let (Some((first, _)), Some((second, _))) = (&self.app, &next.app)
+        if let (Some((first, _)), Some((second, _))) = (&earlier.app, &next.app)
             && first != second
         {
             return refuse("one commit records one txnAppId. Commit the first write by itself");
         }
 
-        let added = paths(changes, is_add);
-        let removed = paths(changes, is_remove);
         let added_later = paths(later, is_add);
         let removed_later = paths(later, is_remove);
-        let own = self.files.paths()?;
-        // A file that the transaction did not write may already be in the table.
-        let is_new = |action: &FileAction| {
-            self.base.is_none()
-                || self
-                    .table
-                    .locate(action.file().path())
-                    .is_ok_and(|file| own.contains(file.path()))
-        };
-        let loses_borrowed_file = changes.actions.iter().any(|action| {
-            is_add(action)
-                && removed_later.contains(path_of(action))
-                && !removed.contains(path_of(action))
-                && !is_new(action)
+        let loses_borrowed_file = removed_later.iter().any(|path| {
+            added.get(*path).is_some_and(|file| file.is_borrowed) && !removed.contains(*path)
         });
         let adds_again = added_later.iter().any(|path| {
-            !removed_later.contains(path) && (added.contains(path) || removed.contains(path))
+            !removed_later.contains(path) && (added.contains_key(*path) || removed.contains(*path))
         });
         if loses_borrowed_file || adds_again {
             return refuse(
                 "both writes change a file that neither has written, as after CLONE. Commit the first write by itself",
             );
         }
-        if removed_later.iter().any(|path| !added.contains(path)) && !rearranges(later) {
-            self.check_removable()?;
+        if removed_later.iter().any(|path| !added.contains_key(*path)) && !rearranges(later) {
+            earlier.check_removable()?;
         }
-        let keeps_new_files =
-            added.iter().any(|path| !removed_later.contains(path) || added_later.contains(path));
-        if keeps_new_files
-            && next.state.stores_partition_columns()
-            && !self.state.stores_partition_columns()
-            && !self.state.schema.partition_columns().is_empty()
+        let is_kept = |path: &str| !removed_later.contains(path) || added_later.contains(path);
+        if next.state.stores_partition_columns()
+            && !earlier.state.stores_partition_columns()
+            && !earlier.state.schema.partition_columns().is_empty()
+            && added.keys().any(|path| is_kept(path))
         {
             return refuse(
                 "the first write's files lack the partition columns that the second promises. Commit the first write by itself",
@@ -161,87 +224,75 @@ impl Transaction {
         Ok(())
     }
 
-    /// Combines this transaction with one that was made on its [preview](Self::preview).
-    ///
-    /// A file that is added and then removed cancels out, and the later deletion vector and table
-    /// definition win. If both transactions change files, their change data files are dropped, so
-    /// that readers of the change feed derive the net change from the data files. Otherwise the
-    /// changes of both statements would share one version, and could not be ordered.
+    /// Adds a transaction, which keeps its files.
     ///
     /// # Errors
     ///
-    /// Fails if [`Self::check_next`] does, or if either transaction has ended.
-    pub fn then(self, changes: Changes, next: Self, later: Changes) -> Result<(Self, Changes)> {
-        self.check_next(&changes, &next, &later)?;
-        let keeps_feed = self.base.is_some()
-            && !next.replaces
-            && (changes.actions.is_empty() || later.actions.is_empty());
-        let cancelled: HashSet<_> = (paths(&changes, is_add)
-            .intersection(&paths(&later, is_remove)))
-        .map(|path| (*path).to_owned())
-        .collect();
-        let is_cancelled = |action: &FileAction| cancelled.contains(path_of(action));
-        let first =
-            changes.actions.into_iter().filter(|action| !(is_add(action) && is_cancelled(action)));
-        let second =
-            later.actions.into_iter().filter(|action| !(is_remove(action) && is_cancelled(action)));
-        let actions = first
-            .chain(second)
-            .filter(|action| keeps_feed || !matches!(action, FileAction::Cdc(_)));
-        let combined =
-            Changes { actions: actions.collect(), reads: [changes.reads, later.reads].concat() };
-
+    /// Fails, and changes nothing, if [`Self::check`] does.
+    pub fn push(&mut self, next: &Transaction, later: &Changes) -> Result<()> {
+        self.check(next, later)?;
+        let all = &mut self.transaction;
         // Replacing a table discards its earlier load records.
-        let mut loads = if next.replaces { Vec::new() } else { self.loads };
-        let newer: HashSet<_> = next.loads.iter().map(|load| &load.app_id).collect();
-        loads.retain(|load| !newer.contains(&load.app_id));
-        loads.extend(next.loads.iter().cloned());
-
-        let transaction = Self {
-            files: Arc::new(Uncommitted::of(self.files.take()?)),
-            table: next.table,
-            state: next.state,
-            base: self.base,
-            replaces: self.replaces || next.replaces,
-            is_marker: self.is_marker || next.is_marker,
-            restores: false,
-            converts: self.converts,
-            is_combined: true,
-            clustering: next.clustering.or(self.clustering),
-            app: next.app.or(self.app),
-            loads,
-            // The combined transaction has the same preview as `next`, so a write on that preview
-            // can be combined with it.
-            preview_id: next.preview_id,
-        };
-        let later_files = next.files.take()?;
-        transaction.files.edit(|files| files.extend(later_files))?;
-        Ok((transaction, combined))
+        if next.replaces || !next.loads.is_empty() {
+            let newer: HashSet<_> = next.loads.iter().map(|load| &load.app_id).collect();
+            all.loads.retain(|load| !next.replaces && !newer.contains(&load.app_id));
+            all.loads.extend(next.loads.iter().cloned());
+        }
+        all.table = next.table.clone();
+        all.state = next.state.clone();
+        all.replaces |= next.replaces;
+        all.is_marker |= next.is_marker;
+        all.is_combined = true;
+        all.clustering = next.clustering.clone().or(all.clustering.take());
+        all.app = next.app.clone().or(all.app.take());
+        all.groups = Arc::default();
+        // The combination has the same preview as `next`, so a write on that preview can follow.
+        all.preview_id = next.preview_id;
+        self.apply(next, later);
+        Ok(())
     }
 
-    /// Splits the transaction's new files into those that the actions refer to, and those that a
-    /// later statement has superseded.
-    pub(super) fn split_superseded(
-        &self,
-        files: Vec<FileLocation>,
-        changes: &Changes,
-    ) -> (Vec<FileLocation>, Vec<FileLocation>) {
-        let named = || {
-            let mut named = HashSet::new();
-            for action in changes.actions.iter().filter(|action| !is_remove(action)) {
-                let file = action.file();
-                named.insert(self.table.locate(file.path())?.path().clone());
-                if let Some(vector) = &file.deletion_vector {
-                    named.extend(vector.location(&self.table)?.map(|file| file.path().clone()));
+    fn apply(&mut self, next: &Transaction, later: &Changes) {
+        let keeps_feed =
+            !self.transaction.starts_anew() && (!self.changes_files() || later.actions.is_empty());
+        self.feed.extend(later.actions.iter().filter(|action| is_cdc(action)).cloned());
+        if !keeps_feed {
+            self.feed.clear();
+        }
+        self.reads.extend(later.reads.iter().cloned());
+        self.rearranges |= rearranges(later);
+
+        // Actions within a commit are unordered, and its removals refer to the version before.
+        let mut cancelled = HashSet::new();
+        for action in later.actions.iter().filter(|action| is_remove(action)) {
+            let path = path_of(action);
+            match self.added.remove(path) {
+                Some(file) => {
+                    self.actions[file.position] = None;
+                    cancelled.insert(path);
+                }
+                None => {
+                    self.removed.insert(path.to_owned());
+                    self.actions.push(Some(action.clone()));
                 }
             }
-            Ok::<_, Error>(named)
-        };
-        // If a path cannot be resolved, keep every file. VACUUM deletes the unreferenced files
-        // later.
-        match self.is_combined.then(named) {
-            Some(Ok(named)) => files.into_iter().partition(|file| named.contains(file.path())),
-            _ => (files, Vec::new()),
         }
+        let written = next.files.paths().unwrap_or_default();
+        for action in later.actions.iter().filter(|action| is_add(action)) {
+            let location = || next.table.locate(action.file().path());
+            let is_new = next.starts_anew()
+                || cancelled.contains(path_of(action))
+                || location().is_ok_and(|file| written.contains(file.path()));
+            let added = Added { position: self.actions.len(), is_borrowed: !is_new };
+            self.added.insert(path_of(action).to_owned(), added);
+            self.actions.push(Some(action.clone()));
+        }
+    }
+
+    /// Returns the combined transaction and its changes. Before it commits, it must
+    /// [adopt](Transaction::adopt_files) the files of its parts.
+    pub fn finish(self) -> (Transaction, Changes) {
+        let actions = self.actions.into_iter().flatten().chain(self.feed).collect();
+        (self.transaction, Changes { actions, reads: self.reads })
     }
 }

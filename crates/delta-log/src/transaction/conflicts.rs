@@ -3,13 +3,14 @@
 
 use std::collections::HashSet;
 
-use delta_storage::{TableStore, tasks};
+use delta_storage::tasks;
 
-use super::{Changes, Pending};
+use super::Pending;
+use super::reconcile::Reconciler;
+use super::winner::Winner;
 use crate::actions::{FileAction, Metadata, Protocol};
 use crate::commit_files::{Actions, CommitInfo};
-use crate::error::{Cause, Conflict, Error, Result, if_present};
-use crate::file_list::may_match;
+use crate::error::{Conflict, Error, Result, if_present};
 use crate::loads::loader_of;
 use crate::log_segment::Listing;
 use crate::log_source::source_of;
@@ -31,38 +32,15 @@ pub(super) struct Slot {
     pub previous_time: Option<i64>,
 }
 
-/// A concurrent commit that was published after the transaction's base version.
-struct Winner {
-    version: u64,
-    info: CommitInfo,
-    actions: Actions,
-}
-
-impl Winner {
-    async fn read(table: TableStore, version: u64) -> Result<Option<Self>> {
-        let Some(file) = source_of(&table).find_commit(&table, version).await? else {
-            return Ok(None);
-        };
-        let Some(bytes) = file.read_if_present().await? else { return Ok(None) };
-        let info = CommitInfo::parse(&file, &bytes)?;
-        let actions = Actions::of_commit(&file, &bytes, version)?;
-        Ok(Some(Self { version, info, actions }))
-    }
-
-    fn conflict(&self, conflict: Conflict, what: &'static str) -> Error {
-        let by = match (self.info.text("operation"), self.info.text("engineInfo")) {
-            (Some(operation), Some(engine)) => Some(format!("{operation} by {engine}")),
-            (operation, _) => operation.map(str::to_owned),
-        };
-        Cause::Conflict { conflict, version: self.version, by, what }.into()
-    }
-}
-
 impl Pending<'_> {
     /// Checks the commits after `seen` for conflicts, and returns the version after the latest. A
     /// missing commit file does not prove that a version is free, since log clean-up or DROP TABLE
     /// may have deleted it.
-    pub(super) async fn catch_up(&self, seen: Option<&Snapshot>) -> Result<Slot> {
+    pub(super) async fn catch_up(
+        &self,
+        seen: Option<&Snapshot>,
+        reconciler: &mut Reconciler<'_>,
+    ) -> Result<Slot> {
         let table = &self.transaction.table;
         let Some(seen) = seen else {
             return match Listing::from_version(table, 0).await?.latest() {
@@ -75,9 +53,19 @@ impl Pending<'_> {
         let mut has_gap = false;
         for step in versions.chunks(WINNERS_PER_STEP) {
             let reads = step.iter().map(|&version| Winner::read(table.clone(), version));
+            let mut suspects = Vec::new();
             for winner in tasks::in_parallel(reads.collect(), table.concurrency()).await? {
                 has_gap |= winner.is_none();
-                winner.map(|winner| self.check_against(&winner)).transpose()?;
+                let Some(winner) = winner else { continue };
+                self.check_against(&winner)?;
+                self.check_files(&winner, reconciler)?;
+                if reconciler.suspects(&winner, self.sees_rows_of(&winner)) {
+                    suspects.push(winner);
+                }
+            }
+            // After a gap only a blind append can go on, and it has no suspects.
+            if !has_gap {
+                reconciler.reconcile(suspects).await?;
             }
         }
         if latest.metadata().id != seen.metadata().id || latest.version() < seen.version() {
@@ -128,10 +116,6 @@ impl Pending<'_> {
             (Conflict::ConcurrentTransaction, "changed the same metadata domain")
         } else if transaction.restores && winner.info.text("operation") == Some(VACUUM_STARTED) {
             (Conflict::ConcurrentWrite, "may delete the files of the older version")
-        } else if let Some(conflict) = self.loses_files_to(actions) {
-            (conflict, "changed or removed rows that this statement read")
-        } else if self.misses_rows_of(winner) {
-            (Conflict::ConcurrentAppend, "added rows that this statement should have read")
         } else {
             return Ok(());
         };
@@ -179,44 +163,38 @@ impl Pending<'_> {
         winner.apps.iter().filter_map(loader_of).any(|loader| starts_over || own.contains(loader))
     }
 
-    /// Returns the conflict if `winner` removed a file that this commit read or removes. Only paths
-    /// are compared, because a new deletion vector also changes a file's rows.
-    fn loses_files_to(&self, winner: &Actions) -> Option<Conflict> {
-        if winner.removes.is_empty() || self.is_blind_append() {
-            return None;
+    /// Checks the reads and removals that `reconciler` does not check row by row. Only paths are
+    /// compared, because a new deletion vector also changes a file's rows.
+    fn check_files(&self, winner: &Winner, reconciler: &Reconciler) -> Result<()> {
+        if self.is_blind_append() {
+            return Ok(());
         }
-        let batches = winner.removes.iter().map(|removes| &removes.files);
-        let removed: HashSet<_> =
-            batches.flat_map(|files| (0..files.len).map(|row| identity(files.path(row)))).collect();
+        let removed: HashSet<_> = winner.removed_paths().collect();
         let is_removed = |path: &str| removed.contains(identity(path));
-        let Changes { actions, reads } = self.changes;
-        if reads.iter().flat_map(|read| read.iter()).any(|file| is_removed(file.path())) {
-            return Some(Conflict::ConcurrentDeleteRead);
-        }
-        actions
-            .iter()
-            .any(|action| matches!(action, FileAction::Remove(file) if is_removed(&file.path)))
-            .then_some(Conflict::ConcurrentDeleteDelete)
+        let reads = || self.changes.reads.iter().filter(|read| !reconciler.checks_rows_of(read));
+        let removes_too = |action: &FileAction| matches!(action, FileAction::Remove(file) if is_removed(&file.path));
+        let conflict = if !removed.is_empty()
+            && reads().flat_map(|read| read.iter()).any(|file| is_removed(file.path()))
+        {
+            Conflict::ConcurrentDeleteRead
+        } else if !reconciler.is_active() && self.changes.actions.iter().any(removes_too) {
+            Conflict::ConcurrentDeleteDelete
+        } else if self.sees_rows_of(winner) && reads().any(|read| winner.adds_to(read)) {
+            Conflict::ConcurrentAppend
+        } else {
+            return Ok(());
+        };
+        Err(winner.conflict_over_rows(conflict))
     }
 
-    /// Returns whether `winner` added rows that may match what this transaction read. This is the
-    /// only check that depends on the isolation level.
-    fn misses_rows_of(&self, winner: &Winner) -> bool {
+    /// Returns whether `winner` added rows that conflict if they match what this transaction read.
+    /// This is the only check that depends on the isolation level.
+    fn sees_rows_of(&self, winner: &Winner) -> bool {
         let transaction = self.transaction;
         let may_come_later = transaction.state.metadata.properties.is_write_serializable()
             && winner.info.is_blind_append()
             && !transaction.changes_metadata();
-        if !winner.actions.has_new_rows || may_come_later || self.only_rearranges() {
-            return false;
-        }
-        self.changes.reads.iter().any(|read| match &read.filter {
-            Some(filter) => winner
-                .actions
-                .adds
-                .iter()
-                .any(|adds| may_match(filter.as_ref(), &adds.files).count_set_bits() > 0),
-            None => true,
-        })
+        winner.actions.has_new_rows && !may_come_later && !self.only_rearranges()
     }
 
     /// Checks for conflicts when log clean-up has deleted the concurrent commits. Only a blind

@@ -210,7 +210,7 @@ impl Downgrade {
             .commit(&operation, &Changes { reads: vec![live], ..Changes::default() })
             .await?;
         let committed =
-            committed.unwrap_or(Committed { version: table.version(), maintenance_error: None });
+            committed.unwrap_or(Committed { version: table.version(), ..Committed::default() });
         if self.feature.affects_history {
             maintenance::checkpoint(&Snapshot::at_version(table.table(), committed.version).await?)
                 .await?;

@@ -11,11 +11,16 @@ mod combine;
 mod conflicts;
 mod downgrade;
 mod iceberg;
+mod inspector;
 mod new_files;
 mod operation;
 mod publish;
+mod rebase;
+mod reconcile;
 mod restore;
 mod row_tracking;
+mod totals;
+mod winner;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -42,14 +47,22 @@ use crate::table_features::ProtocolRequest;
 use crate::table_state::TableState;
 use conflicts::Slot;
 use new_files::Uncommitted;
+use reconcile::Reconciler;
 
+pub use combine::Combination;
 pub use downgrade::Downgrade;
+pub use inspector::{RowInspector, RowSet, RowsByFile};
 pub use new_files::{FileKind, NewFile};
 pub use operation::Operation;
+pub use totals::FileTotals;
 
 /// The maximum number of commit attempts. An attempt is lost when another writer commits first, so
 /// only a starved writer reaches this limit.
 const MAX_ATTEMPTS: u32 = 1_000;
+
+/// How often the pause between attempts doubles. A writer that paused much longer than a commit
+/// takes would be overtaken by the others again and again.
+const MAX_DOUBLINGS: u32 = 5;
 
 /// A set of changes that is committed atomically as one new table version.
 ///
@@ -80,6 +93,9 @@ pub struct Transaction {
     /// The `txn` actions that update the table's record of loaded files.
     loads: Vec<AppVersion>,
     files: Arc<Uncommitted>,
+    inspector: Option<Arc<dyn RowInspector>>,
+    /// See [`Self::with_rewrite_groups`].
+    groups: Arc<[Vec<String>]>,
 }
 
 /// The file actions of a commit, and the reads that they depend on.
@@ -90,12 +106,13 @@ pub struct Changes {
     pub actions: Vec<FileAction>,
     /// The results of the transaction's file listings. The commit fails if a concurrent commit
     /// removed one of these files, or added a file that matches a listing's filter. Include empty
-    /// listings too, since their filters may match a new file.
+    /// listings too, since their filters may match a new file. With a [`RowInspector`], a listing
+    /// that has a row predicate conflicts only if a removed or added row satisfies it.
     pub reads: Vec<FileList>,
 }
 
 /// The result of a successful commit.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Committed {
     /// The new version.
@@ -103,9 +120,14 @@ pub struct Committed {
     /// The error of a post-commit hook, such as checkpointing or UniForm. The commit itself has
     /// still succeeded.
     pub maintenance_error: Option<Error>,
+    /// The number of concurrent commits that touched the same files, but not the same rows.
+    pub reconciled: u64,
+    /// The committed files, if reconciliation has changed the actions.
+    pub totals: Option<FileTotals>,
 }
 
 /// The contents of a commit that stay the same across attempts at different versions.
+#[derive(Clone)]
 struct Pending<'a> {
     transaction: &'a Transaction,
     operation: &'a Operation,
@@ -173,6 +195,8 @@ impl Transaction {
             app: None,
             loads: Vec::new(),
             files: Arc::default(),
+            inspector: None,
+            groups: Arc::default(),
         }
     }
 
@@ -308,6 +332,11 @@ impl Transaction {
         Err(Error::refused(ErrorClass::DeltaCannotModifyAppendOnly, refusal).in_table(&self.table))
     }
 
+    /// Returns whether the transaction creates the table or replaces its definition.
+    pub fn starts_anew(&self) -> bool {
+        self.replaces || self.base.is_none()
+    }
+
     fn changes_metadata(&self) -> bool {
         self.replaces
             || self.base.as_ref().is_none_or(|base| *base.metadata() != self.state.metadata)
@@ -353,8 +382,12 @@ impl Transaction {
         let committing = self.table.progress().begin_commit()?;
         // From here on, a cancellation must not delete the new files, since the commit may have
         // succeeded.
-        let (files, superseded) = self.split_superseded(self.files.take()?, changes);
-        new_files::discard(superseded).await;
+        let mut files = self.files.take()?;
+        if self.is_combined {
+            let superseded;
+            (files, superseded) = self.split_superseded(files, &changes.actions);
+            new_files::discard(superseded).await;
+        }
         let outcome = async {
             if self.base.is_none() && !self.converts {
                 check_vacant(&self.table).await?;
@@ -365,7 +398,7 @@ impl Transaction {
             if let Some(base) = self.base.as_ref().filter(|_| self.starts_row_tracking()) {
                 changes = Cow::Owned(row_tracking::with_backfill(base, &changes).await?);
             }
-            self.try_versions(operation, &changes, &files, &committing).await
+            self.try_versions(operation, &changes, &mut files, &committing).await
         };
         let outcome = outcome.await.map_err(|error| error.in_table(&self.table));
         match &outcome {
@@ -385,7 +418,7 @@ impl Transaction {
         &self,
         operation: &Operation,
         changes: &Changes,
-        own: &[FileLocation],
+        own: &mut Vec<FileLocation>,
         committing: &Committing,
     ) -> Result<Option<Committed>> {
         let domains = self.changed_domains().await?;
@@ -408,10 +441,6 @@ impl Transaction {
             self.check_removable()?;
         }
         let environment = self.table.environment();
-        let added = changes.actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
-        let own: HashSet<_> = own.iter().map(FileLocation::path).collect();
-        let is_own =
-            |path: &&str| self.table.locate(path).is_ok_and(|file| own.contains(file.path()));
         let pending = Pending {
             transaction: self,
             operation,
@@ -419,26 +448,35 @@ impl Transaction {
             domains,
             loads,
             id: environment.new_id().to_string(),
-            unique_file: added.map(|action| action.file().path()).find(is_own),
+            unique_file: None,
         };
+        let mut reconciler = Reconciler::new(self, changes);
         let mut seen = self.base.clone();
         for attempt in 0..MAX_ATTEMPTS {
             tracing::Span::current().record("attempts", attempt + 1);
-            let slot = pending.catch_up(seen.as_ref()).await?;
+            let slot = pending.catch_up(seen.as_ref(), &mut reconciler).await?;
+            let rebased = match &mut reconciler.rebase {
+                Some(rebase) => Some(rebase.actions(own).await?),
+                None => None,
+            };
+            let actions = rebased.as_deref().unwrap_or(&changes.actions);
+            let (reconciled, totals) =
+                (reconciler.reconciled, rebased.as_deref().map(FileTotals::of));
+            let noted = (reconciled > 0).then(|| operation.reconciled(reconciled, totals.as_ref()));
+            let pending = Pending {
+                operation: noted.as_ref().unwrap_or(operation),
+                unique_file: self.unique_file(actions, own),
+                ..pending.clone()
+            };
             let (head, state, time) = pending.head(&slot);
-            let mut actions = Cow::Borrowed(&changes.actions[..]);
-            let mut text = head;
-            if state.assigns_row_ids() {
-                let mark =
-                    row_tracking::assign(&self.table, slot.previous.as_ref(), actions.to_mut())
-                        .await?;
-                text.extend(mark.map(|domain| format!("{}\n", json!({"domainMetadata": domain}))));
-            }
-            text.extend(actions.iter().map(|action| format!("{}\n", json!(action))));
+            let text = head + &self.file_lines(actions, &slot, &state).await?;
             committing.check()?;
             if pending.publish(&slot, text.into()).await? {
                 committing.landed(slot.version);
                 tracing::Span::current().record("version", slot.version);
+                if rebased.is_some() {
+                    new_files::discard(self.split_superseded(std::mem::take(own), actions).1).await;
+                }
                 let commit = NewCommit {
                     table: &self.table,
                     version: slot.version,
@@ -446,7 +484,7 @@ impl Transaction {
                     state: &state,
                     id: &pending.id,
                     time,
-                    actions: Some(&changes.actions[..]).filter(|_| {
+                    actions: Some(actions).filter(|_| {
                         !self.starts_row_tracking()
                             && !self.restores
                             && (!self.is_marker || changes.actions.is_empty())
@@ -456,10 +494,15 @@ impl Transaction {
                         && !self.changes_metadata(),
                 };
                 let maintenance_error = hooks::run(&commit).await.err();
-                return Ok(Some(Committed { version: slot.version, maintenance_error }));
+                let version = slot.version;
+                return Ok(Some(Committed { version, maintenance_error, reconciled, totals }));
             }
             seen = slot.previous;
-            environment.back_off(attempt).await;
+            // An attempt after a pause has many commits to catch up with, and is likely to lose. The
+            // next has few, so it follows at once.
+            if attempt % 2 == 1 {
+                environment.back_off((attempt / 2).min(MAX_DOUBLINGS)).await;
+            }
         }
         let latest = seen.map_or(0, |seen| seen.version() + 1);
         Err(Error::lost(
@@ -467,6 +510,33 @@ impl Transaction {
             latest,
             "is the last of a thousand that got in first",
         ))
+    }
+
+    /// Returns the path of an added file that is among the transaction's `own` files.
+    fn unique_file<'a>(&self, actions: &'a [FileAction], own: &[FileLocation]) -> Option<&'a str> {
+        let own: HashSet<_> = own.iter().map(FileLocation::path).collect();
+        let added = actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
+        added
+            .map(|action| action.file().path())
+            .find(|path| self.table.locate(path).is_ok_and(|file| own.contains(file.path())))
+    }
+
+    /// Returns the JSON lines of the file actions for a commit at `slot`, with their row ids.
+    async fn file_lines(
+        &self,
+        actions: &[FileAction],
+        slot: &Slot,
+        state: &TableState,
+    ) -> Result<String> {
+        let mut actions = Cow::Borrowed(actions);
+        let mut text = String::new();
+        if state.assigns_row_ids() {
+            let mark =
+                row_tracking::assign(&self.table, slot.previous.as_ref(), actions.to_mut()).await?;
+            text.extend(mark.map(|domain| format!("{}\n", json!({"domainMetadata": domain}))));
+        }
+        text.extend(actions.iter().map(|action| format!("{}\n", json!(action))));
+        Ok(text)
     }
 
     /// Returns the `txn` actions that update the record of loads. Replacing a table also resets its

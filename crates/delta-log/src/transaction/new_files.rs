@@ -266,24 +266,72 @@ impl Transaction {
         &self,
         files: Vec<(DataFile<'_>, u64, RoaringTreemap)>,
     ) -> Result<Vec<FileAction>> {
-        let mut actions = Vec::new();
+        let removals: Vec<_> = files.iter().map(|(file, ..)| file.removal()).collect();
+        let files = files.into_iter().map(|(file, rows, hidden)| (file.entry(), rows, hidden));
+        let files: Vec<_> = files.collect();
+        let pairs = removals.into_iter().zip(self.with_vectors(files).await?);
+        Ok(pairs.flat_map(|(removal, entry)| [removal, FileAction::Add(entry)]).collect())
+    }
+
+    /// Writes a deletion vector for each file, and returns the files' entries with it.
+    pub(super) async fn with_vectors(
+        &self,
+        files: Vec<(FileEntry, u64, RoaringTreemap)>,
+    ) -> Result<Vec<FileEntry>> {
+        let mut entries = Vec::new();
         let mut files = files.into_iter().peekable();
         while files.peek().is_some() {
             let id = self.table.environment().new_id();
             let mut content = Vec::new();
-            while let Some((file, rows, hidden)) =
+            while let Some((mut entry, rows, hidden)) =
                 files.next_if(|_| content.len() < VECTOR_FILE_BYTES)
             {
-                let mut entry = file.entry();
                 entry.deletion_vector = Some(DeletionVector::append(&mut content, id, hidden)?);
                 entry.stats = Some(with_loose_bounds(entry.stats.as_deref(), rows));
-                actions.extend([file.removal(), FileAction::Add(entry)]);
+                entries.push(entry);
             }
             let mut sink = self.files.create(self.table.file(&DeletionVector::file_name(id))?)?;
             sink.write(content.into()).await?;
             sink.finish().await?;
         }
-        Ok(actions)
+        Ok(entries)
+    }
+
+    /// Ends `other`, and takes ownership of all its new files.
+    ///
+    /// # Errors
+    ///
+    /// Fails if either transaction has ended.
+    pub fn adopt_files(&self, other: &Self) -> Result<()> {
+        self.files.edit(|_| ())?;
+        let adopted = other.files.take()?;
+        self.files.edit(|files| files.extend(adopted))
+    }
+
+    /// Splits new files into those that `actions` refer to, and those that a later statement or
+    /// commit attempt has superseded.
+    pub(super) fn split_superseded(
+        &self,
+        files: Vec<FileLocation>,
+        actions: &[FileAction],
+    ) -> (Vec<FileLocation>, Vec<FileLocation>) {
+        let named = || {
+            let mut named = HashSet::new();
+            for action in actions.iter().filter(|action| !matches!(action, FileAction::Remove(_))) {
+                let file = action.file();
+                named.insert(self.table.locate(file.path())?.path().clone());
+                if let Some(vector) = &file.deletion_vector {
+                    named.extend(vector.location(&self.table)?.map(|file| file.path().clone()));
+                }
+            }
+            Ok::<_, Error>(named)
+        };
+        // If a path cannot be resolved, keep every file. VACUUM deletes the unreferenced files
+        // later.
+        match named() {
+            Ok(named) => files.into_iter().partition(|file| named.contains(file.path())),
+            Err(_) => (files, Vec::new()),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Pending;
+use super::{FileTotals, Pending};
 
 /// How a commit appears in the table's history.
 #[derive(Debug, Clone)]
@@ -57,6 +57,39 @@ impl Operation {
         metrics
             .into_iter()
             .fold(self, |operation, (name, value)| operation.with_metric(name, value))
+    }
+
+    /// Returns the operation of a commit that was reconciled with `winners` concurrent commits. If
+    /// that changed its actions, `totals` has their counts, which replace those in the metrics.
+    pub(super) fn reconciled(&self, winners: u64, totals: Option<&FileTotals>) -> Self {
+        let operation = self.clone().with_metric("numReconciledCommits", winners);
+        let Some(totals) = totals else { return operation };
+        let FileTotals { added, removed, .. } = totals;
+        let quartile =
+            |step: usize| added.get(added.len().saturating_sub(1) * step / 4).copied().unwrap_or(0);
+        let counts: [(&[&str], u64); 12] = [
+            (&["numAddedFiles", "numTargetFilesAdded"], added.len() as u64),
+            (&["numAddedBytes", "numTargetBytesAdded"], added.iter().sum()),
+            (&["numRemovedFiles", "numTargetFilesRemoved"], removed.len() as u64),
+            (&["numRemovedBytes", "numTargetBytesRemoved"], removed.iter().sum()),
+            (&["numDeletionVectorsAdded", "numTargetDeletionVectorsAdded"], totals.vectors_added),
+            (
+                &["numDeletionVectorsRemoved", "numTargetDeletionVectorsRemoved"],
+                totals.vectors_removed,
+            ),
+            (
+                &["numDeletionVectorsUpdated", "numTargetDeletionVectorsUpdated"],
+                totals.vectors_updated,
+            ),
+            (&["minFileSize"], quartile(0)),
+            (&["p25FileSize"], quartile(1)),
+            (&["p50FileSize"], quartile(2)),
+            (&["p75FileSize"], quartile(3)),
+            (&["maxFileSize"], quartile(4)),
+        ];
+        let metrics =
+            counts.iter().flat_map(|(names, value)| names.iter().map(move |name| (*name, *value)));
+        operation.with_metrics(metrics.filter(|(name, _)| self.metrics.contains_key(*name)))
     }
 
     /// Sets `userMetadata`, a free-form note from the user.

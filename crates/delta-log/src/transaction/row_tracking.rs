@@ -45,12 +45,14 @@ async fn count_rows(table: &TableStore, file: &FileEntry) -> Result<i64> {
     }
     Ok(match file.stats.as_deref().and_then(|stats| serde_json::from_str::<Count>(stats).ok()) {
         Some(count) => count.num_records,
-        None => ParquetFile::open(&table.locate(&file.path)?, Some(file.size()))
-            .await?
-            .metadata()
-            .file_metadata()
-            .num_rows(),
+        None => rows_in_footer(table, file).await?.cast_signed(),
     })
+}
+
+/// Returns the number of rows in a Parquet file, including the deleted ones.
+pub(super) async fn rows_in_footer(table: &TableStore, file: &FileEntry) -> Result<u64> {
+    let file = ParquetFile::open(&table.locate(&file.path)?, Some(file.size())).await?;
+    Ok(file.metadata().file_metadata().num_rows().cast_unsigned())
 }
 
 /// Assigns row ids and the commit version to the files added by the commit after `previous`.

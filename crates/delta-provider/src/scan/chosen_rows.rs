@@ -51,13 +51,19 @@ impl FileScan {
         );
         files.is_preview = snapshot.is_preview();
         files.chosen = chosen;
-        let mut scan = DeltaScan::new(
-            files,
-            ProjectionExprs::from_indices(columns, schema),
-            &[],
-            None,
-            context.session_config().options(),
-        )?;
+        Self::of(files, columns, filters, context)
+    }
+
+    /// Prepares to read `columns` of the rows that `files` selects and that pass `filters`.
+    pub(crate) fn of(
+        files: ScanFiles,
+        columns: &[usize],
+        filters: Vec<ExprRef>,
+        context: &Arc<TaskContext>,
+    ) -> Result<Self> {
+        let projection = ProjectionExprs::from_indices(columns, &files.schema);
+        let mut scan =
+            DeltaScan::new(files, projection, &[], None, context.session_config().options())?;
         scan.filters = filters;
         Ok(Self { scan, context: Arc::clone(context) })
     }

@@ -16,8 +16,10 @@ mod context;
 mod estimates;
 mod file_reader;
 mod footer_stats;
+mod keys;
 mod metrics;
 mod partition_reader;
+mod predicate;
 mod prefetch;
 mod row_filter;
 mod row_group;
@@ -45,8 +47,10 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use delta_log::{ColumnStats, FileFilter, FileList, Snapshot};
 
-pub(crate) use chosen_rows::{FileScan, Rows};
+pub(crate) use chosen_rows::{FileRows, FileScan, Rows};
 pub(crate) use codec::ScanSpec;
+pub(crate) use keys::{Keys, MAX_KEYS, is_among};
+pub(crate) use predicate::RowPredicate;
 pub(crate) use row_ids::{MAX_FILES, ROW_ID, split_row_id, with_row_id};
 pub(crate) use source::{DeltaScan, ScanFiles};
 
@@ -168,7 +172,7 @@ pub(crate) fn as_scan(node: &dyn ExecutionPlan) -> Option<&DeltaScan> {
 }
 
 /// Returns the files whose partition values pass the `exact` filters, and whose statistics do not
-/// rule out the `inexact` filters.
+/// rule out the `inexact` filters. The list carries all filters as its [`RowPredicate`].
 #[tracing::instrument(
     name = "skip_files",
     level = "debug",
@@ -188,7 +192,7 @@ pub(crate) async fn matching_files(
     tracing::Span::current()
         .record("files_kept", files.len())
         .record("files_skipped", files.skipped_files());
-    Ok(files)
+    Ok(RowPredicate::attach(files, snapshot, schema, [exact, inexact].concat()))
 }
 
 /// Keeps the files whose partition values pass `filters`, and reports evaluation errors.

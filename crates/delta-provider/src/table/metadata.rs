@@ -75,12 +75,16 @@ impl WithMetadata {
     fn plan_scan<'a>(&'a self, request: Request<'a>) -> PlanFuture<'a> {
         Box::pin(async move {
             let stored = with_row_id(&self.stored.schema);
-            let (files, filters) = request.files_of(&self.stored.snapshot, &stored).await?;
+            let (mut files, filters) = request.files_of(&self.stored.snapshot, &stored).await?;
+            let width = self.schema.fields().len() - 1;
+            let wanted = request.projection.cloned().unwrap_or_else(|| (0..=width).collect());
+            if wanted.contains(&width) {
+                // `_metadata` changes when a row only moves to another file.
+                files.list = files.list.with_row_predicate(None);
+            }
             if let Some(reads) = &self.stored.reads {
                 reads.record(&files.list);
             }
-            let width = self.schema.fields().len() - 1;
-            let wanted = request.projection.cloned().unwrap_or_else(|| (0..=width).collect());
             let mut read: Vec<_> = wanted.iter().copied().filter(|at| *at < width).collect();
             if !wanted.contains(&width) {
                 return Ok(request.scan(files, &filters)?);

@@ -478,15 +478,8 @@ impl DeltaWrite {
             }
         };
 
-        let job = Arc::new(Job {
-            transaction,
-            rules,
-            removal,
-            operation,
-            reads,
-            has_rows,
-            dictionaries: Default::default(),
-        });
+        let job =
+            Arc::new(Job { removal, reads, has_rows, ..Job::new(transaction, rules, operation) });
         Ok((job, spec))
     }
 

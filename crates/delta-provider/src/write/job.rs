@@ -7,6 +7,7 @@ use delta_log::{Changes, FileAction, Operation, Snapshot, Transaction};
 use futures::future::BoxFuture;
 
 use super::dictionaries::Dictionaries;
+use super::lineage::Recorder;
 use super::removal::Removal;
 use super::rewrite::Edits;
 use super::rules::Rules;
@@ -25,6 +26,8 @@ pub(super) struct Job {
     /// Whether the write has an input plan, even if that plan yields no rows.
     pub has_rows: bool,
     pub dictionaries: Dictionaries,
+    /// Records where rewritten rows come from, if the table has a change data feed.
+    pub origins: Option<Recorder>,
 }
 
 /// The file counts of a commit, as the operation metrics in the table's history report them.
@@ -72,6 +75,20 @@ impl Drop for Abandon<'_> {
 }
 
 impl Job {
+    /// Creates a job that has no input and removes nothing.
+    pub(super) fn new(transaction: Transaction, rules: Rules, operation: Operation) -> Self {
+        Self {
+            origins: transaction.state().records_changes().then(Recorder::default),
+            transaction,
+            rules,
+            removal: Removal::None,
+            operation,
+            reads: ReadLog::default(),
+            has_rows: false,
+            dictionaries: Dictionaries::default(),
+        }
+    }
+
     /// Runs `write`, unless the table has already recorded the write's application version. If the
     /// write fails or is dropped, its files are deleted.
     #[tracing::instrument(
@@ -140,9 +157,11 @@ impl Job {
         rows_inserted: u64,
     ) -> Result<StagedWrite> {
         let counts = FileCounts::of(&edits);
+        let mut lineage = self.origins.as_ref().map(Recorder::take).unwrap_or_default();
+        let added = edits.actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
+        lineage.written = added.map(|action| action.file().path().to_owned()).collect();
         let mut changes = Changes::default();
         changes.actions = [edits.actions, edits.vector_actions].into_iter().flatten().collect();
-        changes.reads = self.reads.reads_of(self.transaction.table());
         let marks = self.rules.identity_marks();
         let transaction = marks.fold(self.transaction.clone(), |transaction, (column, mark)| {
             transaction.with_identity_mark(column, mark)
@@ -155,7 +174,7 @@ impl Job {
             files_removed: counts.removed,
             ..WriteReport::default()
         };
-        let staged = StagedWrite::new(transaction, operation, changes)?;
-        Ok(staged.with_report(report).with_touched_rows(edits.touched))
+        let staged = StagedWrite::new(transaction, operation, changes)?.with_read_log(&self.reads);
+        Ok(staged.with_report(report).with_rows(edits.touched, lineage))
     }
 }

@@ -80,7 +80,7 @@ impl WritePlan {
     pub async fn stage(self, context: Arc<TaskContext>) -> Result<StagedWrite> {
         let write = self.stage.run(&self.input, &context);
         let staged = self.stage.job().stage(write).await?;
-        Ok(staged.with_compaction(context))
+        Ok(staged.with_context(context).with_compaction())
     }
 
     /// Stages the write and commits it.

@@ -16,7 +16,7 @@ use roaring::RoaringTreemap;
 use super::job::Job;
 use super::table_writer::{ChangeType, TableWriter};
 use crate::error::{Error, Result};
-use crate::scan::{FileScan, Rows};
+use crate::scan::{FileScan, Rows, with_row_id};
 
 /// The deleted and updated rows of one data file, by their position in the Parquet file.
 #[derive(Debug, Default)]
@@ -203,7 +203,7 @@ pub(super) async fn apply(
 }
 
 /// Copies the `chosen` rows to new data files, or to change data files if `change` is set.
-async fn copy(
+pub(super) async fn copy(
     job: &Arc<Job>,
     files: &FileList,
     chosen: HashMap<usize, Rows>,
@@ -218,7 +218,15 @@ async fn copy(
     let bytes = chosen.keys().filter_map(|index| Some(files.get(*index)?.size())).sum();
     files.table().progress().begin("rewriting", bytes);
     // Read with the old schema. Columns that schema evolution has added are filled with NULL.
-    let (base, schema) = job.stored(base);
+    let (base, mut schema) = job.stored(base);
+    let recorder = job.origins.as_ref().filter(|_| change.is_none());
+    if let Some(recorder) = recorder {
+        schema = with_row_id(&schema);
+        for (index, file) in chosen.keys().filter_map(|index| Some((*index, files.get(*index)?))) {
+            recorder.name(false, index, file.path());
+        }
+    }
+    let has_origins = recorder.is_some();
     let columns: Vec<_> = (0..schema.fields().len()).collect();
     let scan = FileScan::new((&base, &schema, files), &columns, Vec::new(), chosen, context)?;
     let mut open = open.take_if(|_| groups.len() == 1);
@@ -236,13 +244,15 @@ async fn copy(
         let context = Arc::clone(context);
         let open = open.take();
         async move {
-            let mut writer =
-                open.unwrap_or_else(|| TableWriter::new(&job, kind, &context).keeping_row_ids());
+            let mut writer = open.unwrap_or_else(|| {
+                TableWriter::new(&job, kind, &context).keeping_row_ids().recording_origins(&job)
+            });
             for (times, group) in by_times {
                 writer.keep_local_times(&times);
                 let mut rows = scan.read(&group)?;
-                while let Some(batch) = rows.next().await? {
-                    writer.write(&job.rules.conform_stored(&batch)?, change).await?;
+                while let Some(mut batch) = rows.next().await? {
+                    let origins = has_origins.then(|| batch.remove_column(batch.num_columns() - 1));
+                    writer.write_from(&job.rules.conform_stored(&batch)?, change, origins).await?;
                 }
             }
             writer.finish().await

@@ -4,13 +4,20 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
-use delta_log::{Changes, ErrorKind, FileAction, Operation, Snapshot, TableState, Transaction};
+use delta_log::{
+    Changes, Combination, ErrorKind, FileAction, FileList, FileTotals, Operation, Snapshot,
+    TableState, Transaction,
+};
 use roaring::RoaringTreemap;
 
+use super::inspector::Inspector;
+use super::lineage::Lineage;
+use super::net_change;
 use super::optimize::DeltaOptimize;
 use super::report::WriteReport;
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
+use crate::scan::Keys;
 
 /// A write whose files are complete, and which no reader sees until [`Self::commit`].
 ///
@@ -40,15 +47,23 @@ use crate::read_log::ReadLog;
 #[derive(Debug)]
 #[must_use = "a staged write is discarded unless it is committed"]
 pub struct StagedWrite {
-    transaction: Transaction,
+    pub(super) transaction: Transaction,
     /// The history entry of each statement in this write.
     operations: Vec<Operation>,
-    changes: Changes,
+    pub(super) changes: Changes,
+    /// The logs whose reads join those in `changes` at the commit. Statements may share a log.
+    reads: Vec<ReadLog>,
+    /// Keeps alive the keys that narrow the reads.
+    keys: Vec<Arc<Keys>>,
+    /// One entry for each statement that changed files.
+    lineages: Vec<Lineage>,
     /// By path, the deleted or updated rows of each file that gets a new deletion vector.
     touched: HashMap<String, RoaringTreemap>,
     report: WriteReport,
-    /// The context for running auto compaction after the commit, if the table enables it.
-    compaction: Option<Arc<TaskContext>>,
+    /// The context for the work that the commit may have to do.
+    context: Option<Arc<TaskContext>>,
+    /// Whether to run auto compaction after the commit, if the table enables it.
+    compacts: bool,
 }
 
 impl StagedWrite {
@@ -61,10 +76,14 @@ impl StagedWrite {
         Ok(Self {
             transaction: transaction.detach()?,
             operations: vec![operation],
+            lineages: changes.actions.first().map(|_| Lineage::default()).into_iter().collect(),
             changes,
+            reads: Vec::new(),
+            keys: Vec::new(),
             touched: HashMap::new(),
             report: WriteReport::default(),
-            compaction: None,
+            context: None,
+            compacts: false,
         })
     }
 
@@ -76,18 +95,37 @@ impl StagedWrite {
         &mut self.report
     }
 
-    pub(super) fn with_touched_rows(self, touched: HashMap<String, RoaringTreemap>) -> Self {
+    pub(super) fn with_rows(
+        mut self,
+        touched: HashMap<String, RoaringTreemap>,
+        lineage: Lineage,
+    ) -> Self {
+        if let Some(own) = self.lineages.first_mut() {
+            *own = lineage;
+        }
         Self { touched, ..self }
     }
 
-    pub(super) fn with_compaction(self, context: Arc<TaskContext>) -> Self {
-        Self { compaction: Some(context), ..self }
+    pub(super) fn with_keys(self, keys: Vec<Arc<Keys>>) -> Self {
+        Self { keys, ..self }
     }
 
-    /// Includes the reads in `reads` in conflict detection, so that this write fails if a
-    /// concurrent commit changes the data that was read.
+    pub(super) fn with_rewrite_groups(self, groups: Vec<Vec<String>>) -> Self {
+        Self { transaction: self.transaction.with_rewrite_groups(groups), ..self }
+    }
+
+    pub(super) fn with_context(self, context: Arc<TaskContext>) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    pub(super) fn with_compaction(self) -> Self {
+        Self { compacts: true, ..self }
+    }
+
+    /// Includes what `reads` holds at the time of the commit in conflict detection, so that this
+    /// write fails if a concurrent commit changes the data that was read.
     pub fn with_read_log(mut self, reads: &ReadLog) -> Self {
-        self.changes.reads.extend(reads.reads_of(self.transaction.table()));
+        self.reads.push(reads.clone());
         self
     }
 
@@ -136,57 +174,85 @@ impl StagedWrite {
 
     /// Combines this write with one that was made on its [preview](Self::preview).
     ///
-    /// The combined report sums the row counts, and counts the net added and removed files. If both
-    /// writes change files, the change data feed shows their net effect as deletes and inserts.
+    /// The combined report sums the row counts, and counts the net added and removed files. The
+    /// change data feed shows the net change of each row.
     ///
     /// # Errors
     ///
     /// Fails if [`Self::check_next`] fails. The files of both writes are then deleted.
     pub fn then(self, next: Self) -> Result<Self> {
-        let (transaction, changes) =
-            self.transaction.then(self.changes, next.transaction, next.changes)?;
-        let mut added = HashMap::new();
-        let mut removed = HashSet::new();
-        for action in &changes.actions {
-            match action {
-                FileAction::Add(file) => drop(added.insert(file.path(), file.size())),
-                FileAction::Remove(file) => drop(removed.insert(file.path())),
-                _ => {}
-            }
-        }
-        let mut touched = self.touched;
-        for (path, rows) in next.touched {
-            *touched.entry(path).or_default() |= rows;
-        }
-        touched
-            .retain(|path, _| removed.contains(path.as_str()) && added.contains_key(path.as_str()));
-        let new_sizes =
-            || added.iter().filter(|(path, _)| !removed.contains(*path)).map(|(_, size)| size);
-        let report = WriteReport {
-            rows_inserted: self.report.rows_inserted + next.report.rows_inserted,
-            rows_updated: self.report.rows_updated + next.report.rows_updated,
-            rows_deleted: self.report.rows_deleted + next.report.rows_deleted,
-            files_added: new_sizes().count() as u64,
-            bytes_added: new_sizes().sum(),
-            files_removed: removed.iter().filter(|path| !added.contains_key(*path)).count() as u64,
-            is_repeat: self.report.is_repeat && next.report.is_repeat,
-            ..WriteReport::default()
-        };
-        // A write that was skipped as a retry did nothing, so omit it from the history.
-        let statements = [(self.operations, self.report), (next.operations, next.report)];
-        let done = statements.into_iter().filter(|(_, report)| !report.is_repeat);
-        let operations = done.flat_map(|(operations, _)| operations).collect();
-        let compaction = next.compaction.or(self.compaction);
-        Ok(Self { transaction, operations, changes, touched, report, compaction })
+        self.then_all(vec![next])
     }
 
-    /// Deletes the write's files, and records its reads in `reads`.
-    pub(super) async fn roll_back(self, reads: &ReadLog) {
-        self.changes.reads.iter().for_each(|files| reads.record(files));
-        self.transaction.roll_back().await;
+    /// Returns the net effect of this write and `later`, which all keep their files.
+    pub(super) fn combination<'a>(
+        &self,
+        later: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<Combination> {
+        let mut combination = Combination::new(&self.transaction, &self.changes);
+        for next in later {
+            combination.push(&next.transaction, &next.changes)?;
+        }
+        Ok(combination)
+    }
+
+    /// Like [`Self::then`] for each of `later`, in linear time.
+    pub(super) fn then_all(mut self, later: Vec<Self>) -> Result<Self> {
+        let (transaction, changes) = self.combination(&later)?.finish();
+        transaction.adopt_files(&self.transaction)?;
+        // A write that was skipped as a retry did nothing, so omit it from the history.
+        if self.report.is_repeat {
+            self.operations.clear();
+        }
+        for next in later {
+            transaction.adopt_files(&next.transaction)?;
+            if !next.report.is_repeat {
+                self.operations.extend(next.operations);
+            }
+            self.reads.extend(next.reads);
+            self.keys.extend(next.keys);
+            self.lineages.extend(next.lineages);
+            for (path, rows) in next.touched {
+                *self.touched.entry(path).or_default() |= rows;
+            }
+            self.report.rows_inserted += next.report.rows_inserted;
+            self.report.rows_updated += next.report.rows_updated;
+            self.report.rows_deleted += next.report.rows_deleted;
+            self.report.is_repeat &= next.report.is_repeat;
+            self.context = next.context.or(self.context);
+            self.compacts |= next.compacts;
+        }
+        // A file that keeps some rows has both a `remove` and an `add`.
+        let mut seen = HashSet::new();
+        let paths = changes.actions.iter().map(|action| action.file().path());
+        let kept: HashSet<_> = paths.filter(|path| !seen.insert(*path)).collect();
+        self.touched.retain(|path, _| kept.contains(path.as_str()));
+        self.report.set_files(&FileTotals::of(&changes.actions));
+        Ok(Self { transaction, changes, ..self })
+    }
+
+    /// Returns what the write has read.
+    pub(super) fn read_logs(&self) -> Vec<ReadLog> {
+        let own = ReadLog::default();
+        self.changes.reads.iter().for_each(|files| own.record(files));
+        // OPTIMIZE records no reads. Yet a statement on its preview read the old files' rows.
+        if self.reads.iter().all(ReadLog::is_empty) {
+            let removed = self.changes.actions.iter().filter_map(|action| match action {
+                FileAction::Remove(file) => Some(file.clone()),
+                _ => None,
+            });
+            let files =
+                FileList::of_entries(self.transaction.table(), &removed.collect::<Vec<_>>());
+            files.iter().filter(|files| !files.is_empty()).for_each(|files| own.record(files));
+        }
+        self.reads.iter().cloned().chain([own]).collect()
     }
 
     /// Commits, and then compacts small files if the table enables auto compaction.
+    ///
+    /// A concurrent commit conflicts only if it changed a row that this write read, or added a row
+    /// that it would have read. With deletion vectors, changes to other rows of the same files are
+    /// reconciled, and so is a concurrent OPTIMIZE.
     ///
     /// # Errors
     ///
@@ -194,16 +260,37 @@ impl StagedWrite {
     /// the outcome of the commit is unknown.
     #[tracing::instrument(name = "commit_write", skip_all, fields(statements = self.operations.len()))]
     pub async fn commit(self) -> Result<WriteReport> {
-        let Self { transaction, operations, changes, touched: _, mut report, compaction } = self;
+        let Self { operations, mut changes, mut reads, lineages, mut report, .. } = self;
         if report.is_repeat {
             return Ok(report);
         }
-        let outcome = transaction.commit(&Operation::of_statements(operations), &changes).await;
+        let context = self.context.unwrap_or_default();
+        let transaction =
+            self.transaction.with_inspector(Arc::new(Inspector(Arc::clone(&context))));
+        let mut seen = HashSet::new();
+        reads.retain(|log| seen.insert(log.id()));
+        changes.reads.extend(reads.iter().flat_map(|log| log.reads_of(transaction.table())));
+        let outcome = async {
+            if lineages.len() > 1 {
+                Box::pin(net_change::complete(&transaction, &mut changes, &lineages, &context))
+                    .await?;
+                report.set_files(&FileTotals::of(&changes.actions));
+            }
+            Ok::<_, Error>(
+                transaction.commit(&Operation::of_statements(operations), &changes).await?,
+            )
+        };
+        let outcome = outcome.await;
+        drop((self.keys, lineages));
         if outcome.is_err() {
             transaction.roll_back().await;
         }
         if let Some(committed) = outcome? {
             report.version = Some(committed.version);
+            report.commits_reconciled = committed.reconciled;
+            if let Some(totals) = &committed.totals {
+                report.set_files(totals);
+            }
             report.maintenance_error = committed.maintenance_error.map(|error| error.to_string());
         }
         let state = transaction.state();
@@ -211,9 +298,7 @@ impl StagedWrite {
             .base()
             .filter(|base| base.protocol() != state.protocol())
             .map(|_| state.protocol().clone());
-        if let Some(context) = compaction
-            && report.files_added > 0
-            && state.metadata().properties.compacts_itself()
+        if self.compacts && report.files_added > 0 && state.metadata().properties.compacts_itself()
         {
             match compact(&transaction, context).await {
                 Ok(compacted) => report.compacted_in = compacted.version,

@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::runtime::SpawnedTask;
@@ -18,6 +18,7 @@ use super::columns::to_stored;
 use super::data_file::{DataFileWriter, PartitionValues, size_of_values};
 use super::dictionaries::Dictionaries;
 use super::job::Job;
+use super::lineage::{OpenRuns, Recorder};
 use super::rules::tracking_fields;
 use super::spill_buffer::{RowBuffer, SpilledRuns};
 use crate::error::Result;
@@ -70,6 +71,10 @@ pub(super) struct TableWriter {
     encoded_numbers: HashMap<Box<[u8]>, u32>,
     local_times: LocalTimes,
     open: BTreeMap<u32, DataFileWriter>,
+    /// If set, buffered rows have their origin as a last column, which no file stores.
+    origins: Option<Recorder>,
+    /// The origins of the rows in the `open` files.
+    open_runs: HashMap<u32, OpenRuns>,
     waiting: RowBuffer,
     spilled: SpilledRuns,
     finishing: FuturesOrdered<SpawnedTask<Result<Written>>>,
@@ -98,6 +103,8 @@ impl TableWriter {
             encoded_numbers: HashMap::new(),
             local_times: LocalTimes::default(),
             open: BTreeMap::new(),
+            origins: None,
+            open_runs: HashMap::new(),
             waiting: RowBuffer::default(),
             spilled: SpilledRuns::new(context),
             finishing: FuturesOrdered::new(),
@@ -112,6 +119,11 @@ impl TableWriter {
             tracking_fields(self.transaction.state()).filter(|_| self.kind == FileKind::Data);
         let fields: Vec<_> = self.file_schema.fields().iter().cloned().chain(tracking).collect();
         Self { file_schema: Arc::new(Schema::new(fields)), ..self }
+    }
+
+    /// Makes a writer of data files pass the origins of its rows to the job's recorder, if any.
+    pub(super) fn recording_origins(self, job: &Job) -> Self {
+        Self { origins: job.origins.clone().filter(|_| self.kind == FileKind::Data), ..self }
     }
 
     /// Overrides the table's target file size.
@@ -135,6 +147,16 @@ impl TableWriter {
         batch: &RecordBatch,
         change: Option<ChangeType>,
     ) -> Result<()> {
+        self.write_from(batch, change, None).await
+    }
+
+    /// Like [`Self::write`], for rows that have the given [origins](super::lineage).
+    pub(super) async fn write_from(
+        &mut self,
+        batch: &RecordBatch,
+        change: Option<ChangeType>,
+        origins: Option<ArrayRef>,
+    ) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
@@ -151,7 +173,15 @@ impl TableWriter {
             Arc::new(StringViewArray::from_iter_values(std::iter::repeat_n(name, batch.num_rows())))
                 as ArrayRef
         }));
-        let data = RecordBatch::try_new(Arc::clone(&self.file_schema), columns)?;
+        let mut schema = Arc::clone(&self.file_schema);
+        if self.origins.is_some() {
+            let origin = Arc::new(Field::new("__delta_origin", DataType::Int64, true));
+            schema = Arc::new(Schema::new([&schema.fields()[..], &[origin]].concat()));
+            columns.push(
+                origins.unwrap_or_else(|| new_null_array(&DataType::Int64, batch.num_rows())),
+            );
+        }
+        let data = RecordBatch::try_new(schema, columns)?;
         if keys.is_empty() {
             self.partitions.resize(1, Vec::new());
             self.encode(0, data).await?;
@@ -200,6 +230,7 @@ impl TableWriter {
 
     /// Puts rows into their partition's file, and starts a new file at the target size.
     async fn encode(&mut self, partition: u32, mut rows: RecordBatch) -> Result<()> {
+        let origins = self.origins.as_ref().map(|_| rows.remove_column(rows.num_columns() - 1));
         let bytes_per_row = size_of_values(&rows).div_ceil(rows.num_rows().max(1));
         while rows.num_rows() > 0 {
             let file = match self.open.entry(partition) {
@@ -216,6 +247,10 @@ impl TableWriter {
                 }
             };
             let taken = file.write(&rows, bytes_per_row * rows.num_rows()).await?;
+            if let (Some(recorder), Some(origins)) = (&self.origins, &origins) {
+                let origins = origins.slice(origins.len() - rows.num_rows(), taken);
+                recorder.extend(self.open_runs.entry(partition).or_default(), &origins);
+            }
             rows = rows.slice(taken, rows.num_rows() - taken);
             if file.size() >= self.file_size {
                 self.close(partition).await?;
@@ -229,7 +264,14 @@ impl TableWriter {
         if file.memory() > SMALL_FILE_MEMORY {
             file.flush().await?;
         }
-        self.finishing.push_back(SpawnedTask::spawn(file.finish()));
+        let runs = self.origins.clone().zip(self.open_runs.remove(&partition));
+        self.finishing.push_back(SpawnedTask::spawn(async move {
+            let written = file.finish().await?;
+            if let Some((recorder, runs)) = runs {
+                recorder.close(runs, written.0.file().path());
+            }
+            Ok(written)
+        }));
         self.wait_until_finishing(MAX_FINISHING).await
     }
 

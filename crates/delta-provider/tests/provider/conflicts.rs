@@ -100,10 +100,13 @@ async fn the_loser_fails_only_where_the_order_matters() {
         ("REPLACE n = 7: VALUES (7, 1)", "REPLACE n = 7: VALUES (7, 2)", [ADDED, ADDED]),
         ("REPLACE n = 7: VALUES (7, 1)", "REPLACE n = 8: VALUES (8, 1)", ["", ""]),
         // Both writes add a deletion vector to the same file.
-        ("REPLACE n = 1: VALUES (1, 3)", "REPLACE n = 2: VALUES (2, 3)", [REMOVED, REMOVED]),
+        ("REPLACE n = 1: VALUES (1, 3)", "REPLACE n = 2: VALUES (2, 3)", ["", ""]),
+        ("REPLACE n = 1: VALUES (1, 3)", "REPLACE n = 1: VALUES (1, 4)", [REMOVED, REMOVED]),
+        ("SQL: UPDATE t SET n = 0 WHERE n = 1", "SQL: DELETE FROM t WHERE n = 2", ["", ""]),
+        ("SQL: UPDATE t SET n = 2 WHERE n = 1", "SQL: DELETE FROM t WHERE n = 2", [ADDED, ADDED]),
         (
             "SQL: UPDATE t SET n = 0 WHERE n = 1",
-            "SQL: DELETE FROM t WHERE n = 2",
+            "SQL: DELETE FROM t WHERE n < 3",
             [REMOVED, REMOVED],
         ),
         ("SQL: UPDATE t SET n = 0 WHERE n = 1", "SQL: DELETE FROM t WHERE p = 2", ["", ""]),

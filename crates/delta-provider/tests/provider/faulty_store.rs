@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::DateTime;
-use delta_provider::delta_log::Environment;
+use delta_provider::delta_log::{Environment, TableStore};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -26,6 +27,8 @@ use object_store::{
 pub(crate) struct World {
     files: Arc<InMemory>,
     state: Arc<Mutex<State>>,
+    /// How many more requests the client of this handle sends before it is killed.
+    requests_left: Arc<AtomicI64>,
 }
 
 #[derive(Debug)]
@@ -69,7 +72,24 @@ impl World {
             faults: 0,
             modified: HashMap::new(),
         };
-        Self { files: Arc::default(), state: Arc::new(Mutex::new(state)) }
+        let requests_left = Arc::new(AtomicI64::new(i64::MAX));
+        Self { files: Arc::default(), state: Arc::new(Mutex::new(state)), requests_left }
+    }
+
+    /// Returns the same store for a process that is killed after `requests` requests. The last one
+    /// takes effect without an answer, and none arrives after it, not even to clean up.
+    pub(crate) fn killed_after(&self, requests: u32) -> Self {
+        Self { requests_left: Arc::new(AtomicI64::new(requests.into())), ..self.clone() }
+    }
+
+    pub(crate) fn is_killed(&self) -> bool {
+        self.requests_left.load(Ordering::Relaxed) <= 0
+    }
+
+    /// Returns the table `t` in this store.
+    pub(crate) fn table(&self) -> TableStore {
+        let table = TableStore::new(Arc::new(self.clone()), "memory:///t".parse().unwrap());
+        table.unwrap().with_environment(Arc::new(self.clone()))
     }
 
     pub(crate) fn below(&self, limit: u32) -> u32 {
@@ -93,6 +113,11 @@ impl World {
 
     async fn fault(&self) -> Option<Fault> {
         self.delay().await;
+        match self.requests_left.fetch_sub(1, Ordering::Relaxed) {
+            ..=0 => return Some(Fault::Dropped),
+            1 => return Some(Fault::Unanswered),
+            _ => {}
+        }
         let rate = self.state.lock().unwrap().faults;
         (self.below(100) < rate).then(|| match self.below(5) {
             0 => Fault::Dropped,

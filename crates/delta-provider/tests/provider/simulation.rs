@@ -68,13 +68,13 @@ enum Way {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Outcome {
+pub(crate) enum Outcome {
     Committed(Option<u64>),
     Failed,
     Unknown,
 }
 
-fn outcome(result: Result<Option<u64>, Error>, erases: bool) -> Outcome {
+pub(crate) fn outcome(result: Result<Option<u64>, Error>, erases: bool) -> Outcome {
     let Err(error) = result else { return Outcome::Committed(result.ok().flatten()) };
     let error = DataFusionError::from(error);
     let DataFusionError::External(cause) = error.find_root() else { panic!("{error}") };
@@ -233,8 +233,7 @@ async fn writer(
 }
 
 async fn create(world: &World) -> Snapshot {
-    let table = TableStore::new(Arc::new(world.clone()), "memory:///t".parse().unwrap()).unwrap();
-    let table = table.with_environment(Arc::new(world.clone()));
+    let table = world.table();
     let columns = ["key", "n", "p"].map(|name| Field::new(name, DataType::Long));
     let definition = TableDefinition::new(columns.into()).with_property(
         "delta.deletedFileRetentionDuration",
@@ -410,16 +409,21 @@ async fn run(seed: u64) -> Vec<(i64, Step, Outcome)> {
     steps
 }
 
+/// Returns the seeds in `SIMULATION_SEEDS`, or else `usual`.
+pub(crate) fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(seeds) = std::env::var("SIMULATION_SEEDS") else { return usual };
+    let (first, end) = seeds.split_once("..").unwrap();
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 fn simulate(seed: u64) -> Vec<(i64, Step, Outcome)> {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(run(seed))
 }
 
 #[test]
 fn every_acknowledged_commit_is_there_once_and_no_failed_one_is() {
-    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..64".to_owned());
-    let (first, end) = seeds.split_once("..").unwrap();
     let mut tally = BTreeMap::<_, [u32; 4]>::new();
-    for (_, step, outcome) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
+    for (_, step, outcome) in seeds(0..64).flat_map(simulate) {
         tally.entry(format!("{step:?}")).or_default()[match outcome {
             Outcome::Committed(Some(_)) => 0,
             Outcome::Committed(None) => 1,

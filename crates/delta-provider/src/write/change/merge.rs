@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use datafusion::common::{Column, JoinType, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
@@ -26,6 +26,7 @@ use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
 use futures::TryStreamExt;
 
 use super::clauses::{Merge, When};
+use super::lookups::{self, Key, orders_alike};
 use super::target::Target;
 use super::touched::{Matches, Progress};
 use super::values::Values;
@@ -50,14 +51,6 @@ pub(super) struct Joins {
     keys: Vec<Key>,
     /// The plans that have run, with their metrics, for EXPLAIN ANALYZE.
     ran: Mutex<Vec<String>>,
-}
-
-/// An equality between a source and a target expression in the ON condition.
-#[derive(Debug)]
-struct Key {
-    source: Expr,
-    target: Expr,
-    matches_null: bool,
 }
 
 impl Joins {
@@ -135,12 +128,12 @@ impl Joins {
             memory.grow(size_of_values(&batch) + JOIN_BYTES_PER_ROW * batch.num_rows());
             chunk.extend((batch.num_rows() > 0).then(|| compact(batch)).transpose()?);
             if memory.size() >= budget {
-                self.join(std::mem::take(&mut chunk), progress).await?;
+                self.join(std::mem::take(&mut chunk), target, progress).await?;
                 memory.free();
             }
         }
         drop(batches);
-        self.join(chunk, progress).await?;
+        self.join(chunk, target, progress).await?;
 
         if self.has(When::NotMatchedBySource) {
             target.hide(std::mem::take(&mut progress.matched));
@@ -160,7 +153,13 @@ impl Joins {
         Ok(rows)
     }
 
-    async fn join(&self, chunk: Vec<RecordBatch>, progress: &mut Progress<'_>) -> Result<()> {
+    async fn join(
+        &self,
+        chunk: Vec<RecordBatch>,
+        table: &Target,
+        progress: &mut Progress<'_>,
+    ) -> Result<()> {
+        let keys = lookups::of_merge(&self.merge, &self.keys, &chunk, table, &self.state);
         let Some(source) = self.in_memory(chunk)? else { return Ok(()) };
         let Merge { target, on, .. } = &self.merge;
         let candidates = self
@@ -201,7 +200,10 @@ impl Joins {
             &[When::Matched, When::NotMatched],
             shown.into_iter().map(Expr::Column).collect(),
         )?;
-        self.apply(&query, progress, matches).await
+        let earlier_scans = table.scan_count();
+        self.apply(&query, progress, matches).await?;
+        table.narrow(earlier_scans, keys);
+        Ok(())
     }
 
     async fn apply(
@@ -286,13 +288,4 @@ impl Joins {
             },
         )))
     }
-}
-
-/// Returns whether the two key types sort alike, so that a target key can match only if it lies
-/// between the min and max of the source keys. Floats are excluded because of NaN.
-fn orders_alike(source: &DataType, target: &DataType) -> bool {
-    let is_exact = |data_type: &DataType| data_type.is_integer() || data_type.is_decimal();
-    (is_exact(source) && is_exact(target))
-        || (source.is_string() && target.is_string())
-        || (source == target && matches!(source, DataType::Date32 | DataType::Timestamp(..)))
 }

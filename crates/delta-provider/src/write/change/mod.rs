@@ -13,6 +13,7 @@
 
 mod clauses;
 mod conform;
+mod lookups;
 mod merge;
 mod stage;
 mod target;
@@ -35,7 +36,6 @@ use target::Target;
 use values::Values;
 
 use super::job::Job;
-use super::removal::Removal;
 use super::rules::Rules;
 use super::{DeltaWrite, StagedWrite, WritePlan, WriteReport};
 use crate::error::{Error, Result};
@@ -225,7 +225,9 @@ impl RowChange {
         let target = Arc::clone(&self.target);
         let (job, values) = self.job(operation, &clauses, &rows, rows.schema())?;
         let query = values.query(rows, &[When::Selected], Vec::new())?;
+        let earlier_scans = target.scan_count();
         let input = state.create_physical_plan(&query).await?;
+        target.narrow(earlier_scans, lookups::of_subqueries(&query, &input, &target, state));
         let search = Search::Filtered(Box::new(values));
         Ok(WritePlan::new(input, Arc::new(Change { job, target, search })))
     }
@@ -274,17 +276,7 @@ impl RowChange {
             evolves,
         )?;
         let operation = user_metadata.into_iter().fold(operation, Operation::with_user_metadata);
-        Ok((
-            Arc::new(Job {
-                dictionaries: Default::default(),
-                transaction,
-                rules,
-                removal: Removal::None,
-                operation,
-                reads,
-                has_rows: true,
-            }),
-            values,
-        ))
+        let job = Job { reads, has_rows: true, ..Job::new(transaction, rules, operation) };
+        Ok((Arc::new(job), values))
     }
 }

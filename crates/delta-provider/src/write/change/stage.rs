@@ -146,7 +146,7 @@ impl Change {
         let operation = self.job.operation.clone().with_metrics(metrics);
         let mut staged = self.job.staged(operation, edits, inserted)?;
         staged.report_mut().rows_updated = updated;
-        Ok(staged)
+        Ok(staged.with_keys(self.target.take_keys()))
     }
 }
 

@@ -19,7 +19,7 @@ use roaring::RoaringTreemap;
 use crate::boxed::{PlanFuture, boxed_scan};
 use crate::error::{Error, Result};
 use crate::read_log::ReadLog;
-use crate::scan::{self, MAX_FILES, ROW_ID, Request, Rows, with_row_id};
+use crate::scan::{self, Keys, MAX_FILES, ROW_ID, Request, RowPredicate, Rows, with_row_id};
 
 #[derive(Debug)]
 pub(super) struct Target {
@@ -44,6 +44,11 @@ struct Scans {
     canonical: HashMap<String, usize>,
     /// The rows that later scans skip, by canonical file number.
     hidden: HashMap<usize, RoaringTreemap>,
+    /// How many scans were planned, and the files of the last.
+    count: usize,
+    last: Option<FileList>,
+    /// The keys that narrow the scans' row predicates.
+    keys: Vec<Arc<Keys>>,
 }
 
 fn unknown_row() -> Error {
@@ -103,6 +108,30 @@ impl Target {
             .local_times(self.snapshot.schema(), &self.time_zone))
     }
 
+    pub(super) fn path(&self, number: usize) -> Result<String> {
+        Ok(numbered_file(&self.scans().lists, number)?.path().to_owned())
+    }
+
+    pub(super) fn scan_count(&self) -> usize {
+        self.scans().count
+    }
+
+    /// Records that only rows with `keys` matter to the query that was planned after `earlier`
+    /// scans. If it scans the target twice, it is unknown which scan the keys are for.
+    pub(super) fn narrow(&self, earlier: usize, keys: Vec<Keys>) {
+        let scans = &mut *self.scans();
+        let only_scan = scans.last.as_ref().filter(|_| scans.count == earlier + 1);
+        if let Some(predicate) = only_scan.and_then(RowPredicate::of) {
+            let keys: Vec<_> = keys.into_iter().map(Arc::new).collect();
+            predicate.narrow(&keys);
+            scans.keys.extend(keys);
+        }
+    }
+
+    pub(super) fn take_keys(&self) -> Vec<Arc<Keys>> {
+        std::mem::take(&mut self.scans().keys)
+    }
+
     /// Makes later scans skip `rows`, which are keyed by canonical file number.
     pub(super) fn hide(&self, rows: HashMap<usize, RoaringTreemap>) {
         self.scans().hidden = rows;
@@ -124,6 +153,8 @@ impl Target {
             let (mut files, filters) = request.files_of(&self.stored, &self.schema).await?;
             self.reads.record(&files.list);
             let scans = &mut *self.scans();
+            scans.count += 1;
+            scans.last = Some(files.list.clone());
             files.first_number = scans.next_number;
             scans.next_number += files.list.len();
             if scans.next_number > MAX_FILES {

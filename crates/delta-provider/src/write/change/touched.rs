@@ -1,7 +1,7 @@
 //! Consumes the query results of a DELETE, UPDATE or MERGE: marks old rows for removal, and writes
 //! new rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
@@ -19,6 +19,7 @@ use super::values::{CLAUSE_COLUMN, FIRST_VALUE_COLUMN, ROW_ID_COLUMN, Values};
 use crate::error::{Error, Result};
 use crate::scan::split_row_id;
 use crate::write::job::Job;
+use crate::write::lineage::as_updated;
 use crate::write::rewrite::{self, Edits, Touched};
 use crate::write::rules::shown;
 use crate::write::table_writer::{ChangeType, TableWriter};
@@ -44,6 +45,8 @@ pub(super) struct Progress<'a> {
     feed: Option<TableWriter>,
     /// The deleted and updated rows, by canonical file number.
     touched: BTreeMap<usize, Touched>,
+    /// The file numbers that have occurred in row ids.
+    numbers: HashSet<usize>,
     /// The target rows that a source row has matched, by canonical file number.
     pub matched: HashMap<usize, RoaringTreemap>,
     /// The number of rows that each clause has applied to.
@@ -65,10 +68,11 @@ impl<'a> Progress<'a> {
             target,
             values,
             context,
-            data: writer(FileKind::Data).keeping_row_ids(),
+            data: writer(FileKind::Data).keeping_row_ids().recording_origins(job),
             feed: (job.transaction.state().records_changes() && !only_inserts)
                 .then(|| writer(FileKind::Changes)),
             touched: BTreeMap::new(),
+            numbers: HashSet::new(),
             matched: HashMap::new(),
             counts: vec![0; values.clauses.len()],
         }
@@ -139,7 +143,14 @@ impl<'a> Progress<'a> {
             };
             let file = match last_file {
                 Some((known, file)) if known == number => file,
-                _ => last_file.insert((number, self.target.canonical_number(number)?)).1,
+                _ => {
+                    if let Some(origins) = &self.job.origins
+                        && self.numbers.insert(number)
+                    {
+                        origins.name(true, number, &self.target.path(number)?);
+                    }
+                    last_file.insert((number, self.target.canonical_number(number)?)).1
+                }
             };
             let is_first_match = matches!(matches, Matches::Ignored)
                 || self.matched.entry(file).or_default().insert(row);
@@ -188,9 +199,9 @@ impl<'a> Progress<'a> {
         stored.resize_with(rules.stored_schema().fields().len(), || {
             new_null_array(&DataType::Int64, rows.num_rows())
         });
-        self.data
-            .write(&RecordBatch::try_new(Arc::clone(rules.stored_schema()), stored)?, None)
-            .await?;
+        let stored = RecordBatch::try_new(Arc::clone(rules.stored_schema()), stored)?;
+        let origins = self.job.origins.as_ref().map(|_| as_updated(batch.column(ROW_ID_COLUMN)));
+        self.data.write_from(&stored, None, origins).await?;
         if let Some(feed) = &mut self.feed {
             let ids = batch.column(ROW_ID_COLUMN);
             for (change, has_id) in

@@ -19,7 +19,6 @@ use serde_json::json;
 
 use super::basic_sql::BasicSql;
 use super::job::{FileCounts, Job};
-use super::removal::Removal;
 use super::rewrite::{Edits, in_parallel};
 use super::rules::Rules;
 use super::table_writer::TableWriter;
@@ -29,7 +28,8 @@ use crate::scan::{self, FileScan};
 use selection::{Candidate, Goal};
 
 /// Rewrites a table's files without changing its rows, in one commit that does not conflict with
-/// concurrent appends.
+/// concurrent appends. Rows that are deleted or updated meanwhile are hidden in the new files with
+/// deletion vectors. Where that is not possible, their partition is left as it is.
 ///
 /// By default it compacts small files and files with many deleted rows. On a clustered table it
 /// also clusters the files that are not clustered yet.
@@ -216,15 +216,8 @@ impl DeltaOptimize {
     /// Fails if a purge was combined with `zorder_by` or `full`, or a file cannot be read or
     /// written.
     pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
-        let job = Arc::new(Job {
-            transaction: Transaction::new(&self.snapshot)?,
-            rules: Rules::new(self.snapshot.state(), self.compiler.as_ref()),
-            removal: Removal::None,
-            operation: self.operation(),
-            reads: Default::default(),
-            has_rows: false,
-            dictionaries: Default::default(),
-        });
+        let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
+        let job = Arc::new(Job::new(Transaction::new(&self.snapshot)?, rules, self.operation()));
         let files = self.files(&job.rules).await?;
         if let Goal::Purge(chosen) = &mut self.goal {
             *chosen = outdated::find(&self.snapshot, &files, &context).await?;
@@ -271,8 +264,21 @@ impl DeltaOptimize {
             local_times: LocalTimes::default(),
             context: Arc::clone(&context),
         };
+        let paths_of = |group: &Vec<Candidate>| -> Vec<String> {
+            let old = group.iter().filter_map(|file| files.get(file.index));
+            old.map(|file| file.path().to_owned()).collect()
+        };
+        let mut paths: Vec<_> = groups.iter().map(paths_of).collect();
         let tasks = groups.into_iter().map(|group| work.clone().run(group));
-        actions.extend(in_parallel(tasks.collect(), &context).await?.into_iter().flatten());
+        for (paths, written) in paths.iter_mut().zip(in_parallel(tasks.collect(), &context).await?)
+        {
+            paths.extend(written.iter().map(|action| action.file().path().to_owned()));
+            actions.extend(written);
+        }
+        // A purge promises files without deleted rows, so it conflicts instead of hiding some.
+        if matches!(self.goal, Goal::Purge(_)) {
+            paths.clear();
+        }
 
         let added = actions.iter().filter(|action| matches!(action, FileAction::Add(_)));
         let mut sizes: Vec<_> = added.map(|action| action.file().size()).collect();
@@ -293,7 +299,8 @@ impl DeltaOptimize {
             ("p75FileSize", quartile(3)),
             ("maxFileSize", quartile(4)),
         ];
-        job.staged(job.operation.clone().with_metrics(metrics), edits, 0)
+        let staged = job.staged(job.operation.clone().with_metrics(metrics), edits, 0)?;
+        Ok(staged.with_rewrite_groups(paths).with_context(context))
     }
 
     /// Returns the operation for the table's history, with the names and parameters that Spark
