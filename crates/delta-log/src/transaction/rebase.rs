@@ -129,6 +129,14 @@ impl<'a> Rebase<'a> {
                 return Ok(false);
             }
             match (edit.group, &change.after) {
+                // The file was only added again, as when it gets new statistics or row ids.
+                (_, Some(after)) if after.deletion_vector == before.deletion_vector => {
+                    edit.removed = Some(removal(table, after, removed.data_change));
+                    if let Some(added) = &mut edit.added {
+                        added.base_row_id = after.base_row_id;
+                        added.default_row_commit_version = after.default_row_commit_version;
+                    }
+                }
                 (Some(group), _) => groups.entry(group).or_default().push((path.as_str(), change)),
                 _ if !removed.data_change || !allows_vectors => return Ok(false),
                 (None, Some(after)) => {

@@ -307,6 +307,22 @@ async fn a_winner_need_not_describe_the_file_that_it_removes() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_only_added_again_does_not_conflict() {
+    for has_vectors in ["true", "false"] {
+        let properties = json!({VECTORS: has_vectors});
+        let head = [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
+        let mut fixture = Fixture::new(&head);
+        let file = fixture.ids("a.parquet", 0..4);
+        fixture.commit(std::slice::from_ref(&file));
+        let table = DeltaTable::open(fixture.location()).await.unwrap();
+        let write = Session::new(table.snapshot(), 0).change(col("id").eq(lit(1)), None).await;
+        fixture.commit(&[with(&file, "dataChange", false)]);
+        assert_eq!(write.unwrap().commit().await.unwrap().version, Some(3));
+        assert_eq!(fixture.all_ids().await, "0; 2; 3");
+    }
+}
+
+#[tokio::test]
 async fn a_commit_without_a_rival_asks_for_nothing_but_the_log() {
     let store = Arc::new(CountingStore::new());
     let builder = DeltaTable::builder("s3://bucket/t").with_store(Arc::clone(&store) as _);
