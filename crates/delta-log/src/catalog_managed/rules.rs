@@ -33,7 +33,7 @@ pub struct CatalogRules {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Maintenance {
-    /// Rewriting data files: OPTIMIZE, REORG and auto compaction.
+    /// Rewriting data files or their statistics, as OPTIMIZE, REORG and auto compaction do.
     Rewrite,
     /// Deleting old data files.
     Vacuum,
@@ -61,7 +61,7 @@ impl Maintenance {
             return Ok(());
         }
         let work = match self {
-            Self::Rewrite => "OPTIMIZE or REORG",
+            Self::Rewrite => "OPTIMIZE, REORG or COMPUTE DELTA STATISTICS",
             Self::Vacuum => "VACUUM",
             Self::LogCleanup => "log clean-up",
             Self::Repair => "FSCK REPAIR TABLE",

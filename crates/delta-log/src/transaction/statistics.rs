@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::new_files::with_loose_bounds;
 use super::{Changes, Transaction};
 use crate::actions::{FileAction, FileEntry};
+use crate::catalog_managed::Maintenance;
 use crate::error::Result;
 use crate::file_list::DataFile;
 use crate::snapshot::Snapshot;
@@ -22,6 +23,7 @@ impl Transaction {
     ///
     /// Fails if the table needs an unsupported writer feature, or the log or a footer cannot be read.
     pub async fn renew_statistics(base: &Snapshot) -> Result<(Self, Changes)> {
+        Maintenance::Rewrite.check(base.table())?;
         let transaction = Self::new(base)?;
         let files = base.files(None).await?;
         let encoder = StatsEncoder::new(base.state());
