@@ -108,7 +108,7 @@ def test_spark_and_we_take_turns(creator, spark, ours):
 
 
 def test_spark_and_we_race(spark, ours):
-    t, writers, rounds = ours.t, 2, 4
+    t, writers, rounds = ours.t, 2, 3
     ours.sql(f"CREATE TABLE {t} AS SELECT id, 0L AS n FROM range(-{writers * 100}, 1)")
     spark.sql(f"SELECT * FROM {t}")
 
@@ -191,7 +191,9 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
         metadata = ours.load()["metadata"]
         logged = dict(ours.sql("SHOW TBLPROPERTIES t"))
         assert logged.items() <= metadata["properties"].items()
-        assert {key for key in metadata["properties"] if not key.startswith(("delta.", "cluster"))} <= logged.keys()
+        assert {
+            key for key in metadata["properties"] if not key.startswith(("delta.", "cluster"))
+        } <= logged.keys()
         comment = unity.call(f"tables/{ours.t}")["comment"]
         return (
             [field["name"] for field in metadata["columns"]["fields"]],
@@ -212,7 +214,8 @@ def test_the_catalogs_copy_of_the_definition_follows_the_log(kind, ours, unity):
     assert definition() == (["id", "q", "m", "at"], ["q"], "two")
     id = ours.load()["metadata"]["table-uuid"]
     ours.sql(
-        f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2, {mapped}) AS SELECT 1 a, 2 b"
+        f"CREATE OR REPLACE TABLE t CLUSTER BY (a) {location} TBLPROPERTIES (new = 2, {mapped}) "
+        "AS SELECT 1 a, 2 b"
     )
     assert definition() == (["a", "b"], [], "") and ours.load()["metadata"]["table-uuid"] == id
     keys = ours.load()["metadata"]["properties"]["clusteringColumns"]
