@@ -1,5 +1,6 @@
 //! Lets another thread observe the progress of work on tables, and cancel it before it commits.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +29,8 @@ struct Shared {
     /// Notified when [`Progress::check`] may have started to fail.
     changed: Notify,
     state: Mutex<State>,
+    /// For a [relay](Progress::relay), the progress that it stands for. The other fields are unused.
+    leader: Option<Mutex<Progress>>,
 }
 
 #[derive(Debug, Default)]
@@ -76,13 +79,39 @@ fn hash(name: impl Hash) -> u64 {
 }
 
 impl Progress {
+    /// Creates a progress that stands for whichever other one it [follows](Self::follow). It is for
+    /// stores that outlive a statement, as those of a transaction do.
+    #[doc(hidden)]
+    pub fn relay() -> Self {
+        Self(Arc::new(Shared { leader: Some(Mutex::default()), ..Shared::default() }))
+    }
+
+    /// Makes a [relay](Self::relay) stand for `leader` from now on.
+    #[doc(hidden)]
+    pub fn follow(&self, leader: &Self) {
+        if let Some(current) = &self.0.leader {
+            let leader = leader.current().into_owned();
+            *current.lock().unwrap_or_else(PoisonError::into_inner) = leader;
+        }
+    }
+
+    #[inline]
+    fn current(&self) -> Cow<'_, Self> {
+        match &self.0.leader {
+            None => Cow::Borrowed(self),
+            Some(leader) => {
+                Cow::Owned(leader.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            }
+        }
+    }
+
     fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        action(&mut self.0.state.lock().unwrap_or_else(PoisonError::into_inner))
+        action(&mut self.current().0.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     #[inline]
     fn is_cancelled(&self) -> bool {
-        self.0.is_cancelled.load(Ordering::Acquire)
+        self.current().0.is_cancelled.load(Ordering::Acquire)
     }
 
     /// Returns a snapshot of the progress so far.
@@ -98,8 +127,9 @@ impl Progress {
     /// Cancels the work, which stops at its next file or batch. No commit starts after this call,
     /// but a commit in progress may still succeed. [`Status::committed`] shows whether it did.
     pub fn cancel(&self) {
-        self.with(|_| self.0.is_cancelled.store(true, Ordering::Release));
-        self.0.changed.notify_waiters();
+        let own = self.current();
+        own.with(|_| own.0.is_cancelled.store(true, Ordering::Release));
+        own.0.changed.notify_waiters();
     }
 
     /// Checks for cancellation. Before a cancellation, this costs only one atomic load.
@@ -126,10 +156,11 @@ impl Progress {
     /// Waits until [`Self::check`] fails, and returns its error. The caller can then drop the work
     /// without interrupting a commit.
     pub async fn cancelled(&self) -> Error {
+        let own = self.current();
         loop {
             // Create the future before the check, so that no notification in between is missed.
-            let changed = self.0.changed.notified();
-            if let Err(error) = self.check() {
+            let changed = own.0.changed.notified();
+            if let Err(error) = own.check() {
                 return error;
             }
             changed.await;
@@ -183,14 +214,15 @@ impl Progress {
     ///
     /// Fails with [`Cause::Cancelled`] if [`Self::cancel`] has already been called.
     pub fn begin_commit(&self) -> Result<Committing> {
-        self.with(|state| {
-            if self.is_cancelled() {
+        let own = self.current();
+        own.with(|state| {
+            if own.is_cancelled() {
                 return Err(Cause::Cancelled.into());
             }
             state.guards += 1;
             state.status.is_committing = true;
             state.status.has_tried_commit = true;
-            Ok(Committing(self.clone()))
+            Ok(Committing(Self::clone(&own)))
         })
     }
 }

@@ -141,8 +141,7 @@ impl Binder<'_> {
     }
 
     fn pinned_table(&self, full: &FullName) -> Option<Found> {
-        let table = self.context.transaction()?.table(full)?;
-        Some(Found::Table(table.with_progress(self.context.progress().clone())))
+        self.context.transaction()?.table(full).map(Found::Table)
     }
 
     /// Opens an object that the catalog has returned for the name `full`.

@@ -201,12 +201,11 @@ impl Binder<'_> {
     pub(crate) async fn committed(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
         let Some(transaction) = self.context.transaction() else { return Ok(snapshot) };
-        let base = transaction.base(snapshot.table().url()).ok_or_else(|| {
+        transaction.base(snapshot.table().url()).ok_or_else(|| {
             let message =
                 format!("{name} has no history before the transaction that creates it commits");
             Error::new(ErrorClass::TransactionNotSupported, message)
-        })?;
-        Ok(base.with_progress(self.context.progress().clone()))
+        })
     }
 
     /// Returns a table's newest snapshot, which stays the same throughout the statement.

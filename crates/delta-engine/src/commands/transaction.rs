@@ -20,7 +20,7 @@ pub(super) async fn control(
             let message = "no transaction is open, so each statement has committed by itself. BEGIN starts one";
             return Err(Error::new(ErrorClass::TransactionNotActive, message));
         }
-        session.transaction = Some(Arc::default());
+        session.transaction = Some(Arc::new(OpenTransaction::begin()));
         return Ok(Report::new("Began a transaction.".to_owned()));
     };
     // None of these may be given up halfway.
@@ -71,7 +71,7 @@ async fn commit(context: &StatementContext, transaction: &OpenTransaction) -> Re
         error => error.with_advice("The whole transaction is rolled back, so start again at BEGIN"),
     })?;
     if let Some(registration) = target.registration {
-        registration.complete(context.catalogs(), context.storage()).await?;
+        registration.complete().await?;
     }
     let rows = written.rows_inserted + written.rows_updated + written.rows_deleted;
     Ok(Report::of_commit(&what, rows, written.version).of_write(
@@ -91,7 +91,7 @@ pub(super) async fn commit_or_keep(
     let Some(transaction) = context.transaction() else {
         let written = write.commit().await?;
         if let Some(registration) = registration {
-            registration.complete(context.catalogs(), context.storage()).await?;
+            registration.complete().await?;
         }
         return Ok(written);
     };

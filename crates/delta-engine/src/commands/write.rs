@@ -187,7 +187,7 @@ impl Prepared {
         if let Some(registration) =
             registration.filter(|_| matches!(kind, Kind::Register | Kind::Exists))
         {
-            registration.complete(context.catalogs(), context.storage()).await?;
+            registration.complete().await?;
         }
         if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
             if !has_version {

@@ -261,14 +261,9 @@ pub(crate) struct Registration {
 
 impl Registration {
     /// Gives the table its name, once the table exists.
-    pub(crate) async fn complete(self, catalogs: &Catalogs, storage: &Storage) -> Result<()> {
+    pub(crate) async fn complete(self) -> Result<()> {
         let Self { name: FullName { catalog, name }, table, is_external, is_new } = self;
-        if !is_external {
-            return Ok(());
-        }
-        // In a transaction, the handles are those of an earlier statement.
-        let table = table.with_progress(storage.progress().clone());
-        if catalogs.open(&catalog.id).await?.register_table(&name, &table, is_new).await? {
+        if !is_external || catalog.register_table(&name, &table, is_new).await? {
             return Ok(());
         }
         Err(Error::new(

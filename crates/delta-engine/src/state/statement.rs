@@ -57,6 +57,7 @@ pub struct StatementContext {
     pub(crate) session: SessionData,
     /// The messages that are shown to the user along with the statement's result.
     pub notices: Notices,
+    progress: Progress,
     /// When only planning, infer the schema of plain files from the start of at most this many
     /// files.
     pub max_sample_files: Option<usize>,
@@ -68,11 +69,19 @@ impl StatementContext {
     pub(crate) fn new(session: &SessionData, progress: Progress) -> Self {
         let mut session = session.clone();
         let notices = session.shown_notices.for_next_statement();
-        session.storage = session.storage.with_progress(progress);
+        let relay =
+            session.transaction().map(|own| &own.progress).inspect(|own| own.follow(&progress));
+        session.storage = session.storage.with_progress(relay.unwrap_or(&progress).clone());
         session.catalogs = session.catalogs.for_statement(&session.storage, &notices);
         // Record the start time, which `now()` returns throughout the statement.
         session.state_mut().mark_start_execution();
-        Self { session, notices, max_sample_files: None, parameters: Parameters::default() }
+        Self {
+            session,
+            notices,
+            progress,
+            max_sample_files: None,
+            parameters: Parameters::default(),
+        }
     }
 
     pub(crate) fn with_parameters(mut self, parameters: Parameters) -> Self {
@@ -128,7 +137,7 @@ impl StatementContext {
     }
 
     pub(crate) fn progress(&self) -> &Progress {
-        self.storage().progress()
+        &self.progress
     }
 
     /// Returns the context that `delta-files` needs to read and write plain files.
@@ -211,7 +220,7 @@ impl StatementContext {
     #[tracing::instrument(name = "open_table", skip_all, fields(version))]
     pub(crate) async fn latest(&self, table: &TableStore) -> Result<Snapshot> {
         if let Some(seen) = self.transaction().and_then(|own| own.snapshot(table.url())) {
-            return Ok(seen.with_progress(self.progress().clone()));
+            return Ok(seen);
         }
         let snapshot = self.session.engine.snapshots.latest(table).await?;
         if let Some(transaction) = self.transaction() {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use delta_error::{Error, ErrorClass, Result};
-use delta_log::{Snapshot, TableStore, same_name};
+use delta_log::{Progress, Snapshot, TableStore, same_name};
 use delta_provider::{ReadLog, StagedWrite, WriteSequence};
 use delta_syntax::TableName;
 use url::Url;
@@ -13,8 +13,10 @@ use url::Url;
 use super::catalogs::{CatalogId, FullName, Registration};
 
 /// An open transaction. The copies of a session that its statements run on share it.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct OpenTransaction {
+    /// The progress of all stores that the transaction opens. It follows the running statement's.
+    pub progress: Progress,
     /// What the transaction's queries have read, for conflict detection at COMMIT.
     pub reads: ReadLog,
     has_ended: AtomicBool,
@@ -56,6 +58,16 @@ fn key(name: &FullName) -> (CatalogId, String) {
 }
 
 impl OpenTransaction {
+    pub(crate) fn begin() -> Self {
+        Self {
+            progress: Progress::relay(),
+            reads: ReadLog::default(),
+            has_ended: AtomicBool::new(false),
+            seen: Mutex::default(),
+            writes: futures::lock::Mutex::default(),
+        }
+    }
+
     fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -310,7 +310,8 @@ async fn a_winner_need_not_describe_the_file_that_it_removes() {
 async fn a_file_that_is_only_added_again_does_not_conflict() {
     for has_vectors in ["true", "false"] {
         let properties = json!({VECTORS: has_vectors});
-        let head = [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
+        let head =
+            [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
         let mut fixture = Fixture::new(&head);
         let file = fixture.ids("a.parquet", 0..4);
         fixture.commit(std::slice::from_ref(&file));
