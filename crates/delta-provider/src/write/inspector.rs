@@ -12,7 +12,9 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_expr::utils::conjunction;
 use delta_log::{FileFilter, FileList, RowInspector, RowSet, RowsByFile, Snapshot};
 use futures::future::BoxFuture;
+use roaring::RoaringTreemap;
 
+use super::lineage::Lineage;
 use crate::column_path::ExprRef;
 use crate::error::{Error, Result};
 use crate::scan::{
@@ -31,7 +33,11 @@ const BYTES_PER_WANTED_ROW: usize = 48;
 const SEARCH_COLUMNS: usize = 3;
 
 #[derive(Debug)]
-pub(super) struct Inspector(pub Arc<TaskContext>);
+pub(super) struct Inspector {
+    pub context: Arc<TaskContext>,
+    /// The origins of the rows that the commit has written.
+    pub lineages: Vec<Lineage>,
+}
 
 /// Passes on a failure of the store or the log. After any other failure, as when a predicate
 /// divides by zero on a new row, returns the answer that leads to a conflict.
@@ -66,7 +72,12 @@ impl RowInspector for Inspector {
         rows: &'a RowSet,
         among: &'a RowSet,
     ) -> BoxFuture<'a, delta_log::Result<Option<RowsByFile>>> {
-        Box::pin(async move { or_in_doubt(self.find_copies(table, rows, among).await, None) })
+        Box::pin(async move {
+            match self.look_up_copies(rows, among).await? {
+                Some(found) => Ok(Some(found)),
+                None => or_in_doubt(self.find_copies(table, rows, among).await, None),
+            }
+        })
     }
 }
 
@@ -92,7 +103,7 @@ impl Inspector {
         let only = rows.only.iter().map(|(file, rows)| (*file, Rows::Only(rows.clone())));
         let except = rows.except.iter().map(|(file, rows)| (*file, Rows::Except(rows.clone())));
         files.chosen = only.chain(except).collect();
-        FileScan::of(files, columns, filters, &self.0)?.read(&kept)
+        FileScan::of(files, columns, filters, &self.context)?.read(&kept)
     }
 
     async fn has_match(&self, reads: &[FileList], rows: &RowSet) -> Result<bool> {
@@ -135,6 +146,50 @@ impl Inspector {
             }
         }
         Ok(false)
+    }
+
+    /// Finds copies that the commit has made itself, if it recorded their origins. This reads no
+    /// data file, so a compaction of any size is as quick to try again as the writers that it races.
+    async fn look_up_copies(
+        &self,
+        rows: &RowSet,
+        among: &RowSet,
+    ) -> delta_log::Result<Option<RowsByFile>> {
+        let ([lineage], false) = (&self.lineages[..], among.files.is_empty()) else {
+            return Ok(None);
+        };
+        if among.files.iter().any(|file| lineage.of_file(file.path()).is_none()) {
+            return Ok(None);
+        }
+        let mut wanted = HashMap::new();
+        for (index, file) in rows.files.iter().enumerate() {
+            let chosen = match (rows.only.get(&index), file.deletion_vector()) {
+                (Some(only), _) => Rows::Only(only.clone()),
+                (None, Some(vector)) => Rows::Except(vector.load(rows.files.table()).await?),
+                (None, None) => Rows::Except(RoaringTreemap::new()),
+            };
+            wanted.insert(file.path().to_owned(), chosen);
+        }
+        let mut found = RowsByFile::new();
+        let mut missing: u64 = rows.only.values().map(RoaringTreemap::len).sum();
+        for (index, file) in among.files.iter().enumerate() {
+            for part in lineage.of_file(file.path()).into_iter().flatten() {
+                let Some(chosen) = wanted.get(part.source) else { continue };
+                let mut copied = RoaringTreemap::new();
+                copied.insert_range(part.source_row..part.source_row + part.len);
+                match chosen {
+                    Rows::Only(rows) => {
+                        copied &= rows;
+                        missing = missing.saturating_sub(copied.len());
+                    }
+                    Rows::Except(rows) => copied -= rows,
+                }
+                for row in copied {
+                    found.entry(index).or_default().insert(part.position + (row - part.source_row));
+                }
+            }
+        }
+        Ok((missing == 0).then_some(found))
     }
 
     /// Rows are found by value, which works for any engine's rewrite and any order of rows. Of equal

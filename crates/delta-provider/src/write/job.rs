@@ -26,7 +26,7 @@ pub(super) struct Job {
     /// Whether the write has an input plan, even if that plan yields no rows.
     pub has_rows: bool,
     pub dictionaries: Dictionaries,
-    /// Records where rewritten rows come from, if the table has a change data feed.
+    /// Records where rewritten rows come from, if a change data feed or a conflict may need it.
     pub origins: Option<Recorder>,
 }
 

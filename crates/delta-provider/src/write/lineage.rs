@@ -1,5 +1,5 @@
 //! Records which old row each written row is an update or a copy of. From that, a commit of several
-//! statements derives its change data feed.
+//! statements derives its change data feed, and OPTIMIZE finds the copies of deleted rows.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,6 +35,29 @@ pub(super) struct Lineage {
     /// The path for each file number in an origin. Updated and copied rows are read by different
     /// scans, so the key also says whether the number is that of updated rows.
     sources: HashMap<(bool, usize), String>,
+    /// Whether no run was left out for lack of room.
+    is_complete: bool,
+}
+
+impl Lineage {
+    /// Returns where the rows of the new file at `path` come from, if that is known for all rows.
+    pub(super) fn of_file(&self, path: &str) -> Option<impl Iterator<Item = Descent<'_>>> {
+        let runs = self.runs.get(path).filter(|_| self.is_complete)?;
+        Some(runs.iter().filter_map(|run| self.descent(run)))
+    }
+
+    fn descent(&self, run: &Run) -> Option<Descent<'_>> {
+        let is_updated = run.origin < 0;
+        let (number, source_row) = split_row_id(run.origin & !UPDATED);
+        let source = self.sources.get(&(is_updated, number))?;
+        Some(Descent {
+            position: run.position.into(),
+            len: run.len.into(),
+            source,
+            source_row,
+            is_updated,
+        })
+    }
 }
 
 /// Collects a [`Lineage`] from the writers of a statement.
@@ -78,7 +101,9 @@ impl Recorder {
             }
         }
         file.rows += origins.len() as u64;
-        self.runs.fetch_add(file.runs.len() - before, Ordering::Relaxed);
+        // A position that does not fit a run is lost too, so it uses up all room.
+        let used = if file.rows > u32::MAX.into() { room } else { file.runs.len() - before };
+        self.runs.fetch_add(used, Ordering::Relaxed);
     }
 
     pub(super) fn close(&self, file: OpenRuns, path: &str) {
@@ -91,11 +116,12 @@ impl Recorder {
     }
 
     pub(super) fn take(&self) -> Lineage {
-        std::mem::take(&mut self.lineage())
+        let is_complete = self.runs.load(Ordering::Relaxed) < MAX_RUNS;
+        Lineage { is_complete, ..std::mem::take(&mut self.lineage()) }
     }
 }
 
-/// Consecutive rows of a new file that stem from consecutive rows of the table's last version.
+/// Consecutive rows of a new file that stem from consecutive rows of an older one.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Descent<'a> {
     pub position: u64,
@@ -121,12 +147,7 @@ pub(super) fn trace<'a>(
     for (index, statement) in statements.iter().enumerate() {
         for (path, runs) in &statement.runs {
             let mut descents = Vec::new();
-            for run in runs {
-                let is_updated = run.origin < 0;
-                let (number, source_row) = split_row_id(run.origin & !UPDATED);
-                let Some(source) = statement.sources.get(&(is_updated, number)) else { continue };
-                let (position, len) = (run.position.into(), run.len.into());
-                let step = Descent { position, len, source, source_row, is_updated };
+            for step in runs.iter().filter_map(|run| statement.descent(run)) {
                 if old.contains(step.source) {
                     descents.push(step);
                 } else if let Some(earlier) = traced.get(step.source) {

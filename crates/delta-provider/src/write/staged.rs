@@ -265,14 +265,15 @@ impl StagedWrite {
             return Ok(report);
         }
         let context = self.context.unwrap_or_default();
-        let transaction =
-            self.transaction.with_inspector(Arc::new(Inspector(Arc::clone(&context))));
+        let inspector = Arc::new(Inspector { context: Arc::clone(&context), lineages });
+        let lineages = &inspector.lineages;
+        let transaction = self.transaction.with_inspector(Arc::clone(&inspector) as _);
         let mut seen = HashSet::new();
         reads.retain(|log| seen.insert(log.id()));
         changes.reads.extend(reads.iter().flat_map(|log| log.reads_of(transaction.table())));
         let outcome = async {
             if lineages.len() > 1 {
-                Box::pin(net_change::complete(&transaction, &mut changes, &lineages, &context))
+                Box::pin(net_change::complete(&transaction, &mut changes, lineages, &context))
                     .await?;
                 report.set_files(&FileTotals::of(&changes.actions));
             }
@@ -281,7 +282,7 @@ impl StagedWrite {
             )
         };
         let outcome = outcome.await;
-        drop((self.keys, lineages));
+        drop(self.keys);
         if outcome.is_err() {
             transaction.roll_back().await;
         }

@@ -167,6 +167,26 @@ async fn optimize_carries_concurrent_deletions_over() {
 }
 
 #[tokio::test]
+async fn a_compaction_follows_deletions_without_reading_rows() {
+    let store = Arc::new(CountingStore::new());
+    let builder = DeltaTable::builder("s3://bucket/t").with_store(Arc::clone(&store) as _);
+    let first = create(&builder.table_store().unwrap(), &[VECTORS]).await;
+    let commit = async |statement| {
+        let latest = first.refresh().await.unwrap();
+        Session::run_all(&latest, 1, &[statement]).await.unwrap().commit().await.unwrap();
+        latest.refresh().await.unwrap()
+    };
+    let optimize = Session::run_all(&commit(Increment(2)).await, 2, &[Optimize]).await.unwrap();
+    let old = commit(Delete(5)).await.files(None).await.unwrap();
+    store.take();
+    optimize.commit().await.unwrap();
+    let (requests, _) = store.take();
+    assert!(old.iter().all(|file| !requests.concat().contains(file.path())), "{requests:?}");
+    let sql = "SELECT key FROM t WHERE key < 8 ORDER BY key";
+    assert_eq!(select(&first.refresh().await.unwrap(), sql).await, "0; 1; 2; 3; 4; 6; 7");
+}
+
+#[tokio::test]
 async fn optimize_leaves_out_the_partitions_that_it_cannot_follow() {
     let mut table = Table::new(&[PARTITIONS, FEED, TRACKING]).await;
     table.commit(Upsert(20, 21)).await;
@@ -189,7 +209,7 @@ async fn a_purge_does_not_hide_rows_in_its_files() {
 }
 
 #[tokio::test]
-async fn as_many_equal_rows_are_hidden_as_were_deleted() {
+async fn a_sort_hides_as_many_equal_rows_as_were_deleted() {
     let table = Table::new(&[VECTORS]).await;
     let rows = "SELECT 20 AS key, CAST(NULL AS BIGINT) AS v, 0 AS p, 0 AS tag FROM range(3)";
     let append = async |base: &Snapshot| {
@@ -198,7 +218,7 @@ async fn as_many_equal_rows_are_hidden_as_were_deleted() {
         base.refresh().await.unwrap()
     };
     let base = append(&append(&table.latest).await).await;
-    let optimize = Session::run_all(&base, 1, &[Optimize]).await.unwrap();
+    let optimize = Session::run_all(&base, 1, &[ZOrder]).await.unwrap();
     let context = Session::new(&base, 0);
     context.register();
     delta_provider::DeltaDml::register(&context.context);
@@ -310,7 +330,8 @@ async fn a_winner_need_not_describe_the_file_that_it_removes() {
 async fn a_file_that_is_only_added_again_does_not_conflict() {
     for has_vectors in ["true", "false"] {
         let properties = json!({VECTORS: has_vectors});
-        let head = [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
+        let head =
+            [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
         let mut fixture = Fixture::new(&head);
         let file = fixture.ids("a.parquet", 0..4);
         fixture.commit(std::slice::from_ref(&file));

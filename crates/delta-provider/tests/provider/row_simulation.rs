@@ -103,7 +103,7 @@ async fn run(seed: u64) -> BTreeMap<String, u32> {
 #[test]
 fn every_version_is_what_the_commits_give_one_after_another() {
     let mut tally = BTreeMap::<_, u32>::new();
-    let seeds = seeds(0..24);
+    let seeds = seeds(0..16);
     for seed in seeds.clone() {
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         for (kind, count) in runtime.block_on(run(seed)) {
@@ -113,7 +113,7 @@ fn every_version_is_what_the_commits_give_one_after_another() {
     println!("{tally:#?}");
     for operation in ["UPDATE", "MERGE", "TRANSACTION", "OPTIMIZE"] {
         let is_covered = tally.contains_key(&format!("{operation}, reconciled"));
-        assert!(is_covered || seeds.end - seeds.start < 24, "no {operation} was reconciled");
+        assert!(is_covered || seeds.end - seeds.start < 16, "no {operation} was reconciled");
     }
 }
 

@@ -19,12 +19,13 @@ use serde_json::json;
 
 use super::basic_sql::BasicSql;
 use super::job::{FileCounts, Job};
+use super::lineage::Recorder;
 use super::rewrite::{Edits, in_parallel};
 use super::rules::Rules;
 use super::table_writer::TableWriter;
 use super::{SqlCompiler, StagedWrite, WriteReport};
 use crate::error::{Error, Result};
-use crate::scan::{self, FileScan};
+use crate::scan::{self, FileScan, with_row_id};
 use selection::{Candidate, Goal};
 
 /// Rewrites a table's files without changing its rows, in one commit that does not conflict with
@@ -217,7 +218,13 @@ impl DeltaOptimize {
     /// written.
     pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
         let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
-        let job = Arc::new(Job::new(Transaction::new(&self.snapshot)?, rules, self.operation()));
+        // Sorting scatters the rows, so that their origins would take too much memory.
+        let records_origins = matches!(self.goal, Goal::Pack { .. })
+            && self.snapshot.state().allows_deletion_vectors();
+        let job = Arc::new(Job {
+            origins: records_origins.then(Recorder::default),
+            ..Job::new(Transaction::new(&self.snapshot)?, rules, self.operation())
+        });
         let files = self.files(&job.rules).await?;
         if let Goal::Purge(chosen) = &mut self.goal {
             *chosen = outdated::find(&self.snapshot, &files, &context).await?;
@@ -244,7 +251,12 @@ impl DeltaOptimize {
             .progress()
             .begin("rewriting", passes * old().map(|file| file.size()).sum::<u64>());
 
-        let (stored, schema) = job.stored(&self.snapshot);
+        let (stored, mut schema) = job.stored(&self.snapshot);
+        if let Some(origins) = &job.origins {
+            schema = with_row_id(&schema);
+            let indexes = groups.iter().flatten().map(|file| file.index);
+            indexes.zip(old()).for_each(|(index, file)| origins.name(false, index, file.path()));
+        }
         let config = context.session_config();
         let scan = |columns: Vec<usize>| {
             FileScan::new((&stored, &schema, files), &columns, Vec::new(), HashMap::new(), &context)
@@ -349,7 +361,7 @@ impl Work {
     fn writer(&self) -> TableWriter {
         let mut writer = TableWriter::new(&self.job, FileKind::Data, &self.context);
         writer.keep_local_times(&self.local_times);
-        writer.keeping_row_ids()
+        writer.keeping_row_ids().recording_origins(&self.job)
     }
 
     async fn run(mut self, group: Vec<Candidate>) -> Result<Vec<FileAction>> {

@@ -27,9 +27,11 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<Vec<Fi
             let mut rows =
                 work.scan.read(&files.iter().map(|file| file.index).collect::<Vec<_>>())?;
             let (mut bundle, mut bytes) = (Vec::new(), 0);
-            while let Some(batch) = rows.next().await? {
+            while let Some(mut batch) = rows.next().await? {
                 bytes += size_of_values(&batch);
-                bundle.push(work.job.rules.conform_stored(&batch)?);
+                let origins =
+                    work.job.origins.as_ref().map(|_| batch.remove_column(batch.num_columns() - 1));
+                bundle.push((work.job.rules.conform_stored(&batch)?, origins));
                 if bytes >= BYTES_PER_BUNDLE {
                     bytes = 0;
                     if sender.send(std::mem::take(&mut bundle)).await.is_err() {
@@ -48,8 +50,8 @@ pub(super) async fn rewrite(work: &Work, group: Vec<Candidate>) -> Result<Vec<Fi
     let mut writer = work.writer();
     while let Some((reader, mut bundles)) = readers.pop_front() {
         while let Some(bundle) = bundles.recv().await {
-            for batch in bundle {
-                writer.write(&batch, None).await?;
+            for (batch, origins) in bundle {
+                writer.write_from(&batch, None, origins).await?;
             }
         }
         reader.await??;
