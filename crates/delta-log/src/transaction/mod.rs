@@ -10,6 +10,7 @@ mod attempts;
 mod cloning;
 mod combine;
 mod conflicts;
+mod deep_clone;
 mod downgrade;
 mod iceberg;
 mod inspector;
@@ -20,6 +21,7 @@ mod rebase;
 mod reconcile;
 mod restore;
 mod row_tracking;
+mod statistics;
 mod totals;
 mod winner;
 
