@@ -299,7 +299,10 @@ impl StagedWrite {
             .base()
             .filter(|base| base.protocol() != state.protocol())
             .map(|_| state.protocol().clone());
-        if self.compacts && report.files_added > 0 && state.metadata().properties.compacts_itself()
+        if self.compacts
+            && report.files_added > 0
+            && state.metadata().properties.compacts_itself()
+            && delta_log::Maintenance::Rewrite.is_allowed(transaction.table())
         {
             match compact(&transaction, context).await {
                 Ok(compacted) => report.compacted_in = compacted.version,

@@ -217,6 +217,7 @@ impl DeltaOptimize {
     /// Fails if a purge was combined with `zorder_by` or `full`, or a file cannot be read or
     /// written.
     pub async fn stage(mut self, context: Arc<TaskContext>) -> Result<StagedWrite> {
+        delta_log::Maintenance::Rewrite.check(self.snapshot.table())?;
         let rules = Rules::new(self.snapshot.state(), self.compiler.as_ref());
         // Sorting scatters the rows, so that their origins would take too much memory.
         let records_origins = matches!(self.goal, Goal::Pack { .. })
