@@ -75,6 +75,8 @@ classes! {
 
     /// The statement cannot run, and no narrower class says why.
     InvalidStatement = ("INVALID_STATEMENT", "42000", Invalid),
+    /// A statement has `:name` markers, and USING gives a value no name.
+    AllParametersMustBeNamed = ("ALL_PARAMETERS_MUST_BE_NAMED", "07001", Invalid),
     /// A name could mean more than one column.
     AmbiguousReference = ("AMBIGUOUS_REFERENCE", "42704", Invalid),
     /// A struct has several fields of the name that is read.
@@ -95,8 +97,12 @@ classes! {
     ColumnAlreadyExists = ("COLUMN_ALREADY_EXISTS", "42711", Invalid),
     /// A view names more or fewer columns than its query has.
     CreateViewColumnArityMismatch = ("CREATE_VIEW_COLUMN_ARITY_MISMATCH", "21S01", Invalid),
+    /// A function calls itself, directly or through others.
+    CyclicFunctionReference = ("CYCLIC_FUNCTION_REFERENCE", "42887", Invalid),
     /// A value's type does not fit the operator, function or column.
     DatatypeMismatch = ("DATATYPE_MISMATCH", "42K09", Invalid),
+    /// The keyword DEFAULT is part of a larger expression.
+    DefaultPlacementInvalid = ("DEFAULT_PLACEMENT_INVALID", "42608", Invalid),
     /// A column cannot be renamed, dropped or given another type, because a constraint or a
     /// generated column depends on it.
     DeltaConstraintDependentColumnChange = ("DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE", "42K09", Invalid),
@@ -106,8 +112,16 @@ classes! {
     DeltaNewNotNullViolation = ("DELTA_NEW_NOT_NULL_VIOLATION", "23512", Invalid),
     /// A stream has met a commit that updates or deletes rows.
     DeltaSourceTableIgnoreChanges = ("DELTA_SOURCE_TABLE_IGNORE_CHANGES", "0A000", Invalid),
+    /// A statement sets one variable twice.
+    DuplicateAssignments = ("DUPLICATE_ASSIGNMENTS", "42701", Invalid),
     /// A clause is given twice.
     DuplicateClauses = ("DUPLICATE_CLAUSES", "42614", Invalid),
+    /// Two parameters of a function have the same name.
+    DuplicateRoutineParameterNames = ("DUPLICATE_ROUTINE_PARAMETER_NAMES", "42734", Invalid),
+    /// Two columns of a table function have the same name.
+    DuplicateRoutineReturnsColumns = ("DUPLICATE_ROUTINE_RETURNS_COLUMNS", "42711", Invalid),
+    /// DECLARE has a name twice.
+    DuplicateVariableNameInsideDeclare = ("DUPLICATE_VARIABLE_NAME_INSIDE_DECLARE", "42734", Invalid),
     /// A WITH clause defines a name twice.
     DuplicatedCteNames = ("DUPLICATED_CTE_NAMES", "42602", Invalid),
     /// A value would be longer than allowed.
@@ -118,6 +132,8 @@ classes! {
     ExceptNestedColumnInvalidType = ("EXCEPT_NESTED_COLUMN_INVALID_TYPE", "428H2", Invalid),
     /// `* EXCEPT` names a column twice, or also one of its fields.
     ExceptOverlappingColumns = ("EXCEPT_OVERLAPPING_COLUMNS", "42702", Invalid),
+    /// Two values after USING have the same name.
+    ExecImmediateDuplicateArgumentAliases = ("EXEC_IMMEDIATE_DUPLICATE_ARGUMENT_ALIASES", "42701", Invalid),
     /// A struct has no field of this name.
     FieldNotFound = ("FIELD_NOT_FOUND", "42704", Invalid),
     /// GROUP BY has an aggregate.
@@ -152,6 +168,8 @@ classes! {
     InvalidEsc = ("INVALID_ESC", "42604", Invalid),
     /// The escape argument of `like` is not one constant character.
     InvalidEscapeChar = ("INVALID_ESCAPE_CHAR", "42604", Invalid),
+    /// What EXECUTE IMMEDIATE is to run is no string.
+    InvalidExprTypeForQueryExecuteImmediate = ("INVALID_EXPR_TYPE_FOR_QUERY_EXECUTE_IMMEDIATE", "42K09", Invalid),
     /// A field or element is read from a value that has none.
     InvalidExtractBaseFieldType = ("INVALID_EXTRACT_BASE_FIELD_TYPE", "42000", Invalid),
     /// EXTRACT names a part that the value lacks.
@@ -172,6 +190,8 @@ classes! {
     InvalidLimitLikeExpression = ("INVALID_LIMIT_LIKE_EXPRESSION", "42K0E", Invalid),
     /// An option is unknown, or its value is not valid.
     InvalidOptions = ("INVALID_OPTIONS", "42K06", Invalid),
+    /// A statement has both `?` and `:name` markers.
+    InvalidQueryMixedQueryParameters = ("INVALID_QUERY_MIXED_QUERY_PARAMETERS", "42613", Invalid),
     /// A recursive CTE reads itself in a place where it may not.
     InvalidRecursiveReference = ("INVALID_RECURSIVE_REFERENCE", "42836", Invalid),
     /// An aggregate does not take the order or frame of its window.
@@ -218,8 +238,12 @@ classes! {
     InvalidRecursiveCte = ("INVALID_RECURSIVE_CTE", "42836", Invalid),
     /// A schema given as text is malformed, or does not fit its function.
     InvalidSchema = ("INVALID_SCHEMA", "42K07", Invalid),
+    /// A function that is declared CONTAINS SQL reads a table.
+    InvalidSqlFunctionDataAccess = ("INVALID_SQL_FUNCTION_DATA_ACCESS", "42K0E", Invalid),
     /// The text parses, but combines clauses in a way that is not allowed.
     InvalidSqlSyntax = ("INVALID_SQL_SYNTAX", "42000", Invalid),
+    /// EXECUTE IMMEDIATE has INTO, and its statement is no query.
+    InvalidStatementForExecuteInto = ("INVALID_STATEMENT_FOR_EXECUTE_INTO", "07501", Invalid),
     /// A subquery has the wrong number of columns.
     InvalidSubqueryExpression = ("INVALID_SUBQUERY_EXPRESSION", "42823", Invalid),
     /// A stored view reads a temporary one.
@@ -248,12 +272,20 @@ classes! {
     MultipleQueryResultClausesWithPipeOperators = ("MULTIPLE_QUERY_RESULT_CLAUSES_WITH_PIPE_OPERATORS", "42000", Invalid),
     /// An aggregate's argument has another aggregate.
     NestedAggregateFunction = ("NESTED_AGGREGATE_FUNCTION", "42607", Invalid),
+    /// EXECUTE IMMEDIATE is to run another one.
+    NestedExecuteImmediate = ("NESTED_EXECUTE_IMMEDIATE", "07501", Invalid),
     /// An argument that must be a constant is not one.
     NonFoldableArgument = ("NON_FOLDABLE_ARGUMENT", "42K08", Invalid),
     /// A value of PIVOT is not a constant.
     NonLiteralPivotValues = ("NON_LITERAL_PIVOT_VALUES", "42K08", Invalid),
     /// The pipe operator WHERE has a clause that it cannot have.
     NotAllowedInPipeOperatorWhere = ("NOT_ALLOWED_IN_PIPE_OPERATOR_WHERE", "42601", Invalid),
+    /// A table function is called in an expression.
+    NotAScalarFunction = ("NOT_A_SCALAR_FUNCTION", "42887", Invalid),
+    /// A scalar function is called in FROM.
+    NotATableFunction = ("NOT_A_TABLE_FUNCTION", "42887", Invalid),
+    /// What EXECUTE IMMEDIATE is to run is NULL.
+    NullQueryStringExecuteImmediate = ("NULL_QUERY_STRING_EXECUTE_IMMEDIATE", "22004", Invalid),
     /// The sides of UNION, EXCEPT or INTERSECT differ in their number of columns.
     NumColumnsMismatch = ("NUM_COLUMNS_MISMATCH", "42826", Invalid),
     /// ORDER BY gives the position of a column that is not there.
@@ -268,6 +300,10 @@ classes! {
     RecursiveView = ("RECURSIVE_VIEW", "42K0H", Invalid),
     /// A call with named arguments lacks one, or repeats one.
     RequiredParameterNotFound = ("REQUIRED_PARAMETER_NOT_FOUND", "4274K", Invalid),
+    /// A function of this name exists already.
+    RoutineAlreadyExists = ("ROUTINE_ALREADY_EXISTS", "42723", Invalid),
+    /// There is no temporary function of this name to drop.
+    RoutineNotFound = ("ROUTINE_NOT_FOUND", "42883", Invalid),
     /// The schema exists already.
     SchemaAlreadyExists = ("SCHEMA_ALREADY_EXISTS", "42P06", Invalid),
     /// The schema to drop has tables or views.
@@ -301,14 +337,24 @@ classes! {
     UnresolvedRoutine = ("UNRESOLVED_ROUTINE", "42883", Invalid),
     /// One side of a join lacks a column of USING.
     UnresolvedUsingColumnForJoin = ("UNRESOLVED_USING_COLUMN_FOR_JOIN", "42703", Invalid),
+    /// There is no variable of this name to set.
+    UnresolvedVariable = ("UNRESOLVED_VARIABLE", "42883", Invalid),
     /// There is no type of this name.
     UnsupportedDatatype = ("UNSUPPORTED_DATATYPE", "0A000", Invalid),
     /// An aggregate or window function stands in a clause that cannot have it.
     UnsupportedExprForOperator = ("UNSUPPORTED_EXPR_FOR_OPERATOR", "42K0E", Invalid),
+    /// A value after USING is no constant.
+    UnsupportedExprForParameter = ("UNSUPPORTED_EXPR_FOR_PARAMETER", "42K0E", Invalid),
     /// A generator stands where it cannot make rows.
     UnsupportedGenerator = ("UNSUPPORTED_GENERATOR", "42K0E", Invalid),
     /// `grouping` is used without grouping sets.
     UnsupportedGroupingExpression = ("UNSUPPORTED_GROUPING_EXPRESSION", "42K0E", Invalid),
+    /// The definition of a function is not valid.
+    UserDefinedFunctions = ("USER_DEFINED_FUNCTIONS", "42601", Invalid),
+    /// A variable of this name exists already.
+    VariableAlreadyExists = ("VARIABLE_ALREADY_EXISTS", "42723", Invalid),
+    /// There is no variable of this name to drop.
+    VariableNotFound = ("VARIABLE_NOT_FOUND", "42883", Invalid),
     /// A window function is given a frame that it cannot have.
     WindowFunctionAndFrameMismatch = ("WINDOW_FUNCTION_AND_FRAME_MISMATCH", "42K0E", Invalid),
     /// A window function has no OVER.
@@ -432,6 +478,8 @@ classes! {
     NumericValueOutOfRange = ("NUMERIC_VALUE_OUT_OF_RANGE", "22003", Execution),
     /// A remainder is taken of a division by zero.
     RemainderByZero = ("REMAINDER_BY_ZERO", "22012", Execution),
+    /// A query whose row is assigned to variables has several rows.
+    RowSubqueryTooManyRows = ("ROW_SUBQUERY_TOO_MANY_ROWS", "21000", Execution),
     /// A subquery that stands for one value has several rows.
     ScalarSubqueryTooManyRows = ("SCALAR_SUBQUERY_TOO_MANY_ROWS", "21000", Execution),
     /// A spatial reference system is unknown.

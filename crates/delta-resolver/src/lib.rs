@@ -10,9 +10,11 @@
 //! | `relation` | What stands in FROM |
 //! | `expr` | Expressions, and the lookup of names |
 //! | `rows`, `scope`, `pending` | A resolved relation, what an expression can see, and the columns that are yet to be computed |
+//! | `tables`, `constant` | The tables, SQL functions and values that the caller supplies |
 //! | `keys` | What may be compared, grouped and sorted |
 //! | `printer` | The text of an expression, as a column's name or to recognize a grouping key |
 
+mod constant;
 mod expr;
 mod keys;
 mod options;
@@ -28,17 +30,20 @@ mod tables;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Volatility};
 use delta_error::{Error, Result};
 use delta_spark::{Context, StructField, Type, Typed};
 use delta_syntax::ast;
 
-pub use options::{Naming, Options, Parameters};
+pub use constant::{Constant, written_type};
+pub use expr::is_built_in;
+pub use options::{Naming, Options, Parameters, SessionVariables};
 use resolver::Resolver;
 use rows::{Attribute, Rows, Visibility, project};
 use scope::{Clause, Enclosing, Scope};
-pub use tables::{OpenTables, Resolved, TABLE_FUNCTIONS, Table, TableColumn, sources};
+pub use tables::{CallSite, FunctionParameter, Mentions, OpenTables, Resolved, Returns, SqlFunction, TABLE_FUNCTIONS, Table, TableColumn, sources};
 
 /// Resolves `query`, whose [`sources`] must all be in `tables`.
 ///
@@ -154,4 +159,43 @@ pub fn resolve_row_expr(
         Ok(context.adopt(Expr::Column(column), field.data_type(), ty).expr)
     })?;
     Ok(Typed::new(expr, value.ty))
+}
+
+/// Resolves the defaults and the body of a new function. Returns what it returns, with the types
+/// that its definition leaves to the body.
+///
+/// # Errors
+/// If the function is invalid. The error has a span in the function's text.
+pub fn check_function(
+    context: &Context,
+    function: &SqlFunction,
+    options: &Options,
+) -> Result<Returns> {
+    Resolver::new(context, &function.tables, options).check(function)
+}
+
+/// Computes an expression of literals, variables, parameters and built-in functions. Also returns
+/// whether its value depends on the time. Returns `None` if it has a subquery or a random function.
+///
+/// # Errors
+/// If the expression is invalid, or evaluating it fails.
+pub fn resolve_constant(
+    context: &Context,
+    expr: &ast::Expr,
+    options: &Options,
+) -> Result<Option<(Constant, bool)>> {
+    let query = delta_syntax::QueryText::selecting(expr.clone(), Vec::new()).query;
+    if Mentions::of(&query)?.has_subquery {
+        return Ok(None);
+    }
+    let tables = OpenTables::default();
+    let scope = Scope::new(&[], Clause::Other("a constant"), Enclosing::default());
+    let value = Resolver::new(context, &tables, options).expr(expr, &scope)?;
+    let may_vary = value.expr.exists(|part| {
+        Ok(matches!(part, Expr::ScalarFunction(call)
+            if call.func.signature().volatility != Volatility::Immutable))
+    })?;
+    let constant = context.constant(&value).map_err(resolver::at(expr.span))?;
+    let reads_clock = may_vary || context.has_read_clock();
+    Ok(constant.map(|own| (Constant { value: own, ty: value.ty }, reads_clock)))
 }

@@ -1,15 +1,23 @@
 //! What a caller can vary about resolving a query.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use delta_spark::StructField;
+use delta_syntax::ast::Ident;
+
+use crate::constant::Constant;
 
 /// How to resolve a query.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The values of the query's parameters.
     pub parameters: Parameters,
+    /// The session's variables, among which a name is looked up last.
+    pub variables: SessionVariables,
+    /// Whether the query is that of a stored view or function, which must not read a variable.
+    pub is_stored: bool,
     /// How a select item without an alias is named.
     pub naming: Naming,
     /// Whether the query is that of a view in an older catalog format. It then keeps the meaning
@@ -33,6 +41,40 @@ pub struct Parameters {
     pub named: HashMap<String, ScalarValue>,
     /// The values for `?`, in order.
     pub positional: Vec<ScalarValue>,
+}
+
+/// The values of the variables that a session has declared. A clone shares them until one changes.
+#[derive(Debug, Clone, Default)]
+pub struct SessionVariables(Arc<BTreeMap<String, Constant>>);
+
+impl SessionVariables {
+    /// Gives a value to the variable `name`, which must be in lower case.
+    pub fn set(&mut self, name: String, value: Constant) {
+        Arc::make_mut(&mut self.0).insert(name, value);
+    }
+
+    /// Removes the variable `name`, which must be in lower case.
+    pub fn remove(&mut self, name: &str) {
+        Arc::make_mut(&mut self.0).remove(name);
+    }
+
+    /// Returns the variables by their names in lower case.
+    pub fn all(&self) -> &BTreeMap<String, Constant> {
+        &self.0
+    }
+
+    /// Finds the variable that a name starts with, as `v`, `session.v` or `system.session.v`.
+    /// Returns its name and value, and the struct fields that follow.
+    pub fn find<'n>(&self, parts: &'n [Ident]) -> Option<(&str, &Constant, &'n [Ident])> {
+        let qualifiers: [&[&str]; 3] = [&["system", "session"], &["session"], &[]];
+        qualifiers.into_iter().filter(|_| !self.0.is_empty()).find_map(|qualifier| {
+            let (written, rest) = parts.split_at_checked(qualifier.len())?;
+            let is_qualified = written.iter().zip(qualifier).all(|(part, own)| part.is(own));
+            let (name, fields) = rest.split_first().filter(|_| is_qualified)?;
+            let (name, value) = self.0.get_key_value(&name.value.to_lowercase())?;
+            Some((name.as_str(), value, fields))
+        })
+    }
 }
 
 /// The rules for the names of a query's columns.

@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, NullHandling, UnnestOptions};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
-use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, Window};
 use delta_error::Result;
 
 use crate::rows::{extend, project};
@@ -39,26 +39,42 @@ pub(crate) enum Expansion {
     Paired,
 }
 
-/// Returns the columns of its input that `expr` reads, also from within subqueries.
-pub(crate) fn columns_read(expr: &Expr) -> Result<Vec<&Column>> {
-    let mut columns = Vec::new();
+/// Returns the subqueries of `expr`, without those inside of them.
+pub(crate) fn subqueries_in(expr: &Expr) -> Result<Vec<&Subquery>> {
+    let mut subqueries = Vec::new();
     expr.apply(|part| {
-        match part {
-            Expr::Column(column) => columns.push(column),
-            Expr::ScalarSubquery(subquery)
-            | Expr::Exists(Exists { subquery, .. })
-            | Expr::InSubquery(InSubquery { subquery, .. })
-            | Expr::SetComparison(SetComparison { subquery, .. }) => {
-                columns.extend(subquery.outer_ref_columns.iter().filter_map(|own| match own {
-                    Expr::OuterReferenceColumn(_, column) => Some(column),
-                    _ => None,
-                }));
-            }
-            _ => {}
+        if let Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) = part
+        {
+            subqueries.push(subquery);
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
+    Ok(subqueries)
+}
+
+/// Returns the columns of its input that `expr` reads, also from within subqueries at any depth.
+pub(crate) fn columns_read(expr: &Expr) -> Result<Vec<Column>> {
+    let mut columns = Vec::new();
+    expr.apply(|part| {
+        columns.extend(part.try_as_col().cloned());
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    for subquery in subqueries_in(expr)? {
+        columns.extend(delta_exec::free_columns(&subquery.subquery));
+    }
     Ok(columns)
+}
+
+/// Returns whether two copies of `expr` may give different values, also through a subquery.
+pub(crate) fn is_volatile(expr: &Expr) -> Result<bool> {
+    let mut is_volatile = expr.is_volatile();
+    for subquery in subqueries_in(expr)? {
+        is_volatile |= delta_exec::is_volatile(&subquery.subquery)?;
+    }
+    Ok(is_volatile)
 }
 
 impl Pending {
@@ -97,11 +113,11 @@ impl Pending {
     fn needed<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Result<HashSet<Column>> {
         let mut needed = HashSet::new();
         for expr in exprs {
-            needed.extend(columns_read(expr)?.into_iter().cloned());
+            needed.extend(columns_read(expr)?);
         }
         for (column, expr) in self.definitions.iter().rev() {
             if needed.contains(column) {
-                needed.extend(columns_read(expr)?.into_iter().cloned());
+                needed.extend(columns_read(expr)?);
             }
         }
         Ok(needed)
@@ -123,7 +139,7 @@ impl Pending {
         let mut depths: HashMap<Column, usize> = HashMap::new();
         let mut layers: Vec<Vec<(Column, Expr)>> = Vec::new();
         for (column, expr) in self.definitions.extract_if(.., |(own, _)| needed.contains(own)) {
-            let below = columns_read(&expr)?.into_iter().filter_map(|read| depths.get(read));
+            let below = columns_read(&expr)?.into_iter().filter_map(|read| depths.get(&read));
             let depth = below.max().map_or(0, |depth| depth + 1);
             depths.insert(column.clone(), depth);
             layers.resize_with(layers.len().max(depth + 1), Vec::new);
@@ -164,7 +180,7 @@ impl Pending {
         let own = self.definitions.iter().filter(|(column, _)| wanted.contains(column));
         let mut read = Vec::new();
         for (_, expr) in own {
-            read.extend(columns_read(expr)?.into_iter().cloned().map(Expr::Column));
+            read.extend(columns_read(expr)?.into_iter().map(Expr::Column));
         }
         let plan = self.provide(plan, &read)?;
         let mut definitions: HashMap<_, _> = self.definitions.into_iter().collect();

@@ -2,11 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use arrow::datatypes::Field;
 use datafusion::common::Column;
-use delta_error::{Error, ErrorClass, Place};
-use delta_spark::{Context, Type};
+use delta_error::{Error, ErrorClass, Place, Result};
+use delta_spark::{Context, Type, Typed};
 use delta_syntax::ast::{Expr, Span};
 
 use crate::options::Options;
@@ -17,6 +18,10 @@ const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
 /// How many characters of the user's name a column's unique name starts with, for EXPLAIN.
 const MAX_HINT_LENGTH: usize = 30;
+
+/// How many calls of SQL functions a query may expand. Functions that each call the next one twice
+/// would otherwise take exponential time.
+const MAX_EXPANSIONS: usize = 10_000;
 
 pub(crate) struct Resolver<'a> {
     pub cx: &'a Context<'a>,
@@ -30,6 +35,29 @@ pub(crate) struct Resolver<'a> {
     /// Whether the expression being resolved is part of a column's name, and so gets a note.
     pub is_naming: Cell<bool>,
     pub notes: RefCell<HashMap<(usize, usize), Note>>,
+
+    /// The call of the SQL function whose body this resolves.
+    pub frame: Option<&'a Frame<'a>>,
+    /// How many calls of SQL functions the whole query has expanded.
+    pub expansions: Rc<Cell<usize>>,
+}
+
+/// A call of a SQL function, as its body sees it.
+pub(crate) struct Frame<'a> {
+    /// The function's name, which may stand before those of its parameters.
+    pub function: &'a str,
+    pub arguments: &'a [BoundArgument],
+    /// How many subqueries enclose the call.
+    pub depth: usize,
+}
+
+/// The value of a parameter of a SQL function.
+#[derive(Clone)]
+pub(crate) struct BoundArgument {
+    pub name: String,
+    pub value: Typed,
+    /// How many expansions each use of it counts as.
+    pub cost: usize,
 }
 
 /// What a column's name needs to know of a part of its expression.
@@ -58,7 +86,23 @@ impl<'a> Resolver<'a> {
             made_up_names: RefCell::default(),
             is_naming: false.into(),
             notes: RefCell::default(),
+
+            frame: None,
+            expansions: Rc::default(),
         }
+    }
+
+    /// Counts expansions of SQL functions towards their limit.
+    pub(crate) fn spend(&self, expansions: usize) -> Result<()> {
+        self.expansions.set(self.expansions.get() + expansions);
+        if self.expansions.get() <= MAX_EXPANSIONS {
+            return Ok(());
+        }
+        let message = format!(
+            "a query can call SQL functions {MAX_EXPANSIONS} times, with the calls inside of them. \
+             Select some results in a subquery first"
+        );
+        Err(Error::new(ErrorClass::ExceedStatementLimit, message))
     }
 
     /// Returns a column that no plan of the query has yet.

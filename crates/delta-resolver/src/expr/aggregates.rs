@@ -79,7 +79,8 @@ impl Resolver<'_> {
     }
 
     pub(crate) fn kind_of(&self, call: &ast::Call) -> Option<Kind> {
-        self.function_kind(&function_name(&call.name)).ok()
+        let of_sql = self.sql_function(call).map(|_| Kind::Scalar);
+        of_sql.or_else(|| self.function_kind(&function_name(&call.name)).ok())
     }
 
     /// Returns the enclosing query that an aggregate belongs to, because it reads only the columns

@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::Expr;
 use delta_error::{Error, ErrorClass, Place, Result};
-use delta_spark::{Argument, ArgumentValue, Clauses, Kind, Lambda, SortKey, Type, Typed};
+use delta_spark::{Argument, ArgumentValue, Clauses, Context, Kind, Lambda, SortKey, Type, Typed};
 use delta_syntax::ast::{self, ExprKind, Ident};
 
 use super::free_names;
@@ -11,6 +11,7 @@ use crate::printer;
 use crate::resolver::{Resolver, at};
 use crate::rows::{Attribute, Visibility};
 use crate::scope::{Clause, Scope, Variables};
+use crate::tables::{CallSite, SqlFunction};
 
 /// Returns the name by which the registry knows a function.
 pub(super) fn function_name(name: &Ident) -> String {
@@ -26,15 +27,32 @@ const FILE_FUNCTIONS: [(&str, &str); 3] = [
     ("input_file_block_length", "file_block_length"),
 ];
 
+/// Returns whether `name` is that of a built-in function that an expression can call.
+pub fn is_built_in(cx: &Context, name: &Ident) -> bool {
+    let name = function_name(name);
+    FILE_FUNCTIONS.iter().any(|(own, _)| *own == name) || cx.kind_of(&name).is_ok()
+}
+
 impl Resolver<'_> {
+    /// Returns the SQL function that `call` is of, unless it is of a built-in function.
+    pub(crate) fn sql_function(&self, call: &ast::Call) -> Option<&SqlFunction> {
+        self.tables.function(&call.name, CallSite::Expression).filter(|_| !self.options.is_old_view)
+    }
+
     pub(super) fn call(&self, call: &ast::Call, scope: &Scope) -> Result<Typed> {
+        if let Some(function) = self.sql_function(call) {
+            return self.scalar_call(function, call, scope);
+        }
         let name = function_name(&call.name);
         if let Some((_, field)) = FILE_FUNCTIONS.iter().find(|(own, _)| *own == name)
             && *call == ast::Call::new(call.name.clone(), [])
         {
             return self.input_file(&name, field, scope);
         }
-        let kind = self.function_kind(&name)?;
+        let kind = self.function_kind(&name).map_err(|error| match scope.clause {
+            Clause::Row => error.with_advice("Only built-in functions can stand here"),
+            _ => error,
+        })?;
         if let Some(window) = self.time_window_of_call(call, scope) {
             return Ok(self.grouped(window, &[], scope)?.0);
         }
@@ -62,7 +80,7 @@ impl Resolver<'_> {
     }
 
     /// Returns whether `call` reads a parameter of a lambda around it.
-    fn reads_variable(&self, call: &ast::Call, scope: &Scope) -> Result<bool> {
+    pub(super) fn reads_variable(&self, call: &ast::Call, scope: &Scope) -> Result<bool> {
         let lambdas = std::iter::successors(scope.variables, |own| own.parent);
         let parameters: Vec<_> = lambdas.flat_map(|own| own.names).collect();
         if parameters.is_empty() {

@@ -1,6 +1,7 @@
 //! Resolves expressions.
 
 mod aggregates;
+mod arguments;
 mod array_quantifiers;
 mod calls;
 mod char_padding;
@@ -8,9 +9,11 @@ mod group_keys;
 mod names;
 mod naming;
 mod old_views;
+mod sql_functions;
 mod stars;
 mod subqueries;
 mod unresolved;
+mod variables;
 mod windows;
 
 use datafusion::logical_expr::Expr;
@@ -20,6 +23,7 @@ use delta_syntax::ast::{
     self, BinaryOperator, ExprKind, LikeOperator, Parameter, Quantifier, Test, UnaryOperator,
 };
 
+pub use calls::is_built_in;
 pub(crate) use names::{column_identity, free_names};
 pub(crate) use stars::Expanded;
 pub(crate) use unresolved::unresolved;

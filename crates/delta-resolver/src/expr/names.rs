@@ -1,4 +1,5 @@
-//! Looks up a name: among lambda parameters, columns, aliases, and then in the enclosing queries.
+//! Looks up a name: among lambda parameters, columns, aliases, the enclosing queries, a SQL
+//! function's parameters, and last among the session's variables.
 
 use std::sync::Arc;
 
@@ -143,6 +144,7 @@ impl Resolver<'_> {
             return self.fields(value, &parts[1..]);
         }
         match function {
+            Some(_) if let Some(value) = self.argument(parts)? => return Ok(value),
             Some(&GROUPING_ID) => return self.grouping_id(&[], scope),
             Some(function) => return self.cx.call(function, []),
             None => {}
@@ -159,7 +161,14 @@ impl Resolver<'_> {
                 return Ok(value);
             }
         }
-        self.hexadecimal(parts).unwrap_or_else(|| Err(unresolved_in(parts, scope)))
+        if let Some(value) = self.argument(parts)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.session_variable(parts)? {
+            return Ok(value);
+        }
+        let others = self.parameter_names().chain(self.options.variables.all().keys().map(|own| &**own));
+        self.hexadecimal(parts).unwrap_or_else(|| Err(unresolved_in(parts, scope, others)))
     }
 
     /// Resolves the extension `0x1F`, which is binary unless a column has that name.
@@ -275,14 +284,14 @@ impl Resolver<'_> {
         })
     }
 
-    fn fields(&self, value: Typed, fields: &[Ident]) -> Result<Typed> {
+    pub(super) fn fields(&self, value: Typed, fields: &[Ident]) -> Result<Typed> {
         fields.iter().try_fold(value, |value, field| {
             self.cx.field(value, &field.value).map_err(at(field.span))
         })
     }
 
     /// Turns a column of an enclosing query into a reference to it.
-    pub(super) fn outer_reference(&self, value: Typed) -> Typed {
+    pub(crate) fn outer_reference(&self, value: Typed) -> Typed {
         let Expr::Column(column) = value.expr else { return value };
         let field = Field::new(&column.name, self.cx.arrow(&value.ty), true);
         Typed::new(Expr::OuterReferenceColumn(Arc::new(field), column), value.ty)
@@ -296,7 +305,7 @@ impl Resolver<'_> {
         let lambdas = std::iter::successors(scope.variables, |own| own.parent);
         let variables = lambdas.flat_map(|own| own.names).map(|own| &own.value);
         let names = attributes.map(|own| &own.name).chain(aliases).chain(variables);
-        delta_syntax::check_text(text, names.map(String::as_str))?;
+        delta_syntax::check_text(text, names.map(String::as_str).chain(self.parameter_names()))?;
         Ok(text.into())
     }
 

@@ -45,6 +45,12 @@ impl Resolver<'_> {
         Subquery { subquery: Arc::new(plan), outer_ref_columns, spans: Spans::new() }
     }
 
+    /// Returns how many queries enclose a subquery at `scope`, with those of a function's callers.
+    pub(crate) fn depth(&self, scope: &Scope) -> usize {
+        let scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
+        scopes.count() + self.frame.map_or(0, |frame| frame.depth)
+    }
+
     fn subquery(&self, query: &ast::Query, scope: &Scope) -> Result<Rows> {
         if scope.clause == Clause::Row {
             return Err(Error::new(
@@ -52,8 +58,7 @@ impl Resolver<'_> {
                 "an expression over one row cannot have a subquery",
             ));
         }
-        let outer_scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
-        if outer_scopes.count() > MAX_DEPTH {
+        if self.depth(scope) > MAX_DEPTH {
             return Err(Error::new(
                 ErrorClass::ExceedStatementLimit,
                 format!(

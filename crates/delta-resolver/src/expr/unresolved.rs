@@ -22,8 +22,13 @@ pub(crate) fn unresolved<'a>(parts: &[Ident], known: impl Iterator<Item = &'a At
     Error::new(ErrorClass::UnresolvedColumn, message)
 }
 
-/// Like [`unresolved`], for a name that is nothing that `scope` has.
-pub(super) fn unresolved_in(parts: &[Ident], scope: &Scope) -> Error {
+/// Like [`unresolved`], for a name that is nothing that `scope` has, and none of `values`, which
+/// are a function's parameters and the session's variables.
+pub(super) fn unresolved_in<'a>(
+    parts: &[Ident],
+    scope: &Scope,
+    values: impl Iterator<Item = &'a str>,
+) -> Error {
     let lambdas = std::iter::successors(scope.variables, |own| own.parent);
     let variables = lambdas.flat_map(|own| own.names.iter().zip(own.values));
     let variables = variables.map(|(name, value)| (name, value.ty.clone()));
@@ -32,11 +37,11 @@ pub(super) fn unresolved_in(parts: &[Ident], scope: &Scope) -> Error {
         .chain(aliases)
         .map(|(name, ty)| Attribute::new(&name.value, Column::new_unqualified(&name.value), ty));
     let others: Vec<_> = others.collect();
+    let values = values.map(|name| Attribute::new(name, Column::new_unqualified(name), Type::Null));
+    let values: Vec<_> = values.collect();
     let scopes = std::iter::successors(Some(scope), |own| own.enclosing.outer);
-    unresolved(
-        parts,
-        others.iter().chain(scopes.flat_map(|own| own.columns.iter().chain(own.aliases))),
-    )
+    let columns = scopes.flat_map(|own| own.columns.iter().chain(own.aliases));
+    unresolved(parts, others.iter().chain(columns).chain(&values))
 }
 
 fn advice(parts: &[Ident], known: &[&Attribute]) -> String {

@@ -8,6 +8,7 @@ use delta_syntax::ast::{Argument, Call, ExprKind, SortKey, Star};
 
 use super::names::{Printer, VARIABLE, can_repeat, lambda};
 use super::{CASTS, joined, operators};
+use crate::tables::SqlFunction;
 
 /// How the name of a call departs from the rule.
 enum Exception {
@@ -109,6 +110,16 @@ fn arranged(function: &str, call: &Call, mut written: Vec<String>) -> Vec<String
 }
 
 impl Printer<'_> {
+    /// Prints a call of a SQL function: its full name, and the arguments in its parameters' order.
+    pub(super) fn sql_call(&self, function: &SqlFunction, call: &Call) -> String {
+        let mut arguments: Vec<_> = call.arguments.iter().collect();
+        arguments.sort_by_key(|argument| {
+            let name = argument.name.as_ref()?;
+            function.parameters.iter().position(|own| name.is(&own.name))
+        });
+        format!("{}({})", function.full_name(), self.list(arguments.iter().map(|own| &own.value)))
+    }
+
     pub(super) fn call(&self, call: &Call) -> String {
         let Call {
             name,

@@ -83,7 +83,8 @@ impl Printer<'_> {
             ExprKind::Name(parts) => {
                 let is_column = || {
                     let found = self.resolver.find(parts, self.scope.columns);
-                    parts.len() == 1 || matches!(found, Ok(Some((_, []))))
+                    let is_variable = || self.resolver.options.variables.find(parts).is_some();
+                    matches!(found, Ok(Some((_, [])))) || (parts.len() == 1 && !is_variable())
                 };
                 parts.last().filter(|_| operand.is_none() || is_column()).map(|own| &*own.value)
             }
@@ -150,6 +151,9 @@ impl Printer<'_> {
             }
             ExprKind::Call(call) => match self.resolver.time_window_of(expr, self.scope) {
                 Some(window) => window.name.clone(),
+                None if let Some(function) = self.resolver.sql_function(call) => {
+                    self.sql_call(function, call)
+                }
                 None if call.name.is("from_json")
                     && matches!(self.type_of(expr), Some(Type::Map(..))) =>
                 {
@@ -201,6 +205,11 @@ impl Printer<'_> {
                 let name = [&column.qualifier[..], std::slice::from_ref(&column.name)].concat();
                 return with_fields(format!("outer({})", name.join(".")), Some(&column.ty), fields);
             }
+        }
+        if let Some((name, value, fields)) = resolver.options.variables.find(parts) {
+            let sql = value.to_sql(resolver.cx).unwrap_or_default();
+            let reference = format!("variablereference(system.session.{name}={sql})");
+            return with_fields(reference, Some(&value.ty), fields);
         }
         dotted(parts)
     }

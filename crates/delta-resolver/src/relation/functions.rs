@@ -11,9 +11,9 @@ use crate::pending::Pending;
 use crate::resolver::{Resolver, at, reclassed};
 use crate::rows::Rows;
 use crate::scope::{Clause, Enclosing, Scope};
-use crate::tables::{Table, is_generator};
+use crate::tables::{CallSite, Table, is_generator};
 
-const ARGUMENTS: Clause = Clause::Other("a table function's arguments");
+pub(super) const ARGUMENTS: Clause = Clause::Other("a table function's arguments");
 
 fn series_column(function: &str) -> &'static str {
     if function == "range" { "id" } else { "value" }
@@ -26,6 +26,9 @@ impl Resolver<'_> {
         arguments: &[Argument],
         enclosing: Enclosing,
     ) -> Result<Rows> {
+        if let Some(function) = self.tables.function(name, CallSite::From) {
+            return self.table_call(function, arguments, enclosing);
+        }
         if is_generator(name) {
             let rows = self.generated(Rows::single(), name, arguments, false, enclosing)?;
             return Ok(rows.trimmed()?.qualified([name.value.clone()]));

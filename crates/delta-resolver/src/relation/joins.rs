@@ -38,7 +38,7 @@ fn kept_attributes(kind: JoinKind, left: Vec<Attribute>, right: Vec<Attribute>) 
     }
 }
 
-fn joined(
+pub(super) fn joined(
     left: LogicalPlan,
     right: LogicalPlan,
     kind: JoinKind,

@@ -3,6 +3,7 @@
 mod functions;
 mod joins;
 mod pivots;
+mod sql_functions;
 mod values;
 
 use datafusion::logical_expr::{Expr, lit};

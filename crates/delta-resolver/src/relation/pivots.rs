@@ -148,7 +148,7 @@ impl Resolver<'_> {
             labels
                 .push(alias.as_ref().map_or_else(|| names.join("_"), |alias| alias.value.clone()));
             for (column, value) in cells.iter_mut().zip(self.exprs(sources, &scope)?) {
-                used.extend(columns_read(&value.expr)?.into_iter().cloned());
+                used.extend(columns_read(&value.expr)?);
                 column.push(value);
             }
         }

@@ -1,4 +1,5 @@
-//! Computes the argument of IDENTIFIER, which must be known before any name can be looked up.
+//! Computes the argument of IDENTIFIER where there is no session to do so, as in a pipeline's
+//! declarations and in the text that earlier releases stored.
 
 use delta_error::{Error, Result};
 

@@ -1,10 +1,11 @@
 //! The parser's position among the tokens, and the steps that all of the grammar is made of.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 
+use super::identifier::{Constants, Markers};
 use super::limits::{Size, pair_brackets};
 use crate::ast::Span;
 use crate::lexer::{Token, TokenKind, grammar_tokens};
@@ -29,8 +30,15 @@ pub(crate) struct Parser<'a> {
     /// The byte offset after the text that was consumed last.
     pub(super) end: usize,
     pub(super) size: Size,
-    /// The number of `?` markers so far.
-    pub(super) markers: usize,
+    /// The parameter markers so far.
+    pub markers: Markers,
+    /// What computes the argument of IDENTIFIER. Without it, that must be made of literals.
+    pub constants: Option<&'a dyn Constants>,
+    /// Whether a marker's value takes its place in the text that is being stored.
+    pub(super) writes_out_markers: bool,
+    /// For the first token of each part that is stored as other text, the index of the token after
+    /// that part, and the text.
+    pub(super) replacements: HashMap<usize, (usize, String)>,
     /// Whether the text is the inside of a hint, where no further hint counts.
     pub(super) is_in_hint: bool,
     /// The indexes of the tokens in double quotes that were read as strings.
@@ -71,7 +79,10 @@ impl<'a> Parser<'a> {
             end: range.start,
             tokens,
             size: Size::default(),
-            markers: 0,
+            markers: Markers::default(),
+            constants: None,
+            writes_out_markers: false,
+            replacements: HashMap::new(),
             is_in_hint: false,
             strings: HashSet::new(),
             quoted_texts: Vec::new(),

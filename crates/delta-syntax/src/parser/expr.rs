@@ -98,7 +98,7 @@ impl Parser<'_> {
     }
 
     /// Parses an expression with an optional alias.
-    pub(super) fn item(&mut self) -> Result<Item> {
+    pub(crate) fn item(&mut self) -> Result<Item> {
         Ok(Item { expr: self.expr()?, alias: self.column_alias()? })
     }
 

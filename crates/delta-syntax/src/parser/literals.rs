@@ -55,6 +55,9 @@ impl Parser<'_> {
 
     /// Parses one string. No name is allowed here, so it may be in double quotes.
     pub(crate) fn text(&mut self) -> Result<String> {
+        if let Some(text) = self.marked_text()? {
+            return Ok(text);
+        }
         let token = self.peek(0).filter(|_| self.is_text(0));
         let token = token.ok_or_else(|| self.expected(&["text in quotes"]))?;
         let value = self.string_value(token);

@@ -8,6 +8,7 @@ mod constant_text;
 mod cursor;
 mod expr;
 mod grouping;
+mod identifier;
 mod intervals;
 mod joins;
 mod limits;
@@ -33,6 +34,7 @@ use crate::ast::{DataType, Expr};
 use crate::names::TableName;
 use crate::quotes::Quotes;
 pub(crate) use cursor::Parser;
+pub use identifier::{Constants, Markers};
 
 /// Parses an expression. `quotes` decides what `"x"` means.
 ///

@@ -3,24 +3,23 @@
 use delta_error::{Error, ErrorClass, Result};
 
 use super::Parser;
-use super::constant_text::constant_text;
 use crate::ast::{Alias, Ident};
 use crate::lexer::TokenKind;
-use crate::names::{FileFormat, TableName};
+use crate::names::{FileFormat, TableName, quote_text};
 use crate::quotes::{Quotes, unescape};
 
 /// A part of a dotted name.
 pub(crate) struct Part {
     pub ident: Ident,
     /// The kind of its token, which tells how it was quoted.
-    kind: TokenKind,
+    pub(super) kind: TokenKind,
 }
 
 impl Parser<'_> {
     /// Parses a name without dots. As an extension, it may be in single quotes.
     pub(crate) fn ident(&mut self) -> Result<Ident> {
         let start = self.start();
-        let Some(parts) = self.identifier_clause()? else { return Ok(self.part()?.ident) };
+        let Some(parts) = self.identifier_clause(true)? else { return Ok(self.part()?.ident) };
         match <[Part; 1]>::try_from(parts) {
             Ok([part]) => Ok(part.ident),
             Err(_) => Err(self.error_since(
@@ -54,7 +53,7 @@ impl Parser<'_> {
     pub(crate) fn parts(&mut self) -> Result<Vec<Part>> {
         let mut parts = Vec::new();
         loop {
-            match self.identifier_clause()? {
+            match self.identifier_clause(false)? {
                 Some(given) => parts.extend(given),
                 None => parts.push(self.part()?),
             }
@@ -85,36 +84,6 @@ impl Parser<'_> {
         } else {
             token.unquoted()
         }
-    }
-
-    /// Parses `IDENTIFIER('a.b')` if it is next.
-    fn identifier_clause(&mut self) -> Result<Option<Vec<Part>>> {
-        if !self.is_at("IDENTIFIER (") {
-            return Ok(None);
-        }
-        let start = self.start();
-        // Here `identifier` is an alias or a table, and its columns follow.
-        if !self.is_string(2) && self.inside(1).all(|at| self.is_name(at) || self.is(at, ",")) {
-            return Ok(None);
-        }
-        if (self.is_kind(2, TokenKind::Number) && self.is(3, ")")) || self.holds_query(2) {
-            let message = "IDENTIFIER takes a constant string";
-            return Err(Error::new(ErrorClass::NotAConstantString, message).at(self.place()));
-        }
-        self.skip(1);
-        let quoted = self.quoted_texts.len();
-        let text = constant_text(&self.parenthesized(Self::expr)?)?;
-        self.quoted_texts.truncate(quoted);
-        let span = self.since(start);
-        let mut parts =
-            Parser::parse_all(&text, Quotes::StoredNames, Parser::parts).map_err(|_| {
-                Error::syntax(format!("`{text}` is not a name. Put backticks around it"))
-                    .at(span.place())
-            })?;
-        for part in &mut parts {
-            part.ident.span = span;
-        }
-        Ok(Some(parts))
     }
 
     /// Parses the alias of a column, if one is next.
@@ -173,8 +142,15 @@ impl Parser<'_> {
 
     pub(crate) fn table_name(&mut self) -> Result<TableName> {
         let start = self.start();
+        let first = self.at;
         let parts = self.parts()?;
         self.refuse_hyphens(start)?;
+        // Only here does a string in IDENTIFIER's text stand for a path, and not for a name.
+        if let ([path], Some((_, written))) = (&parts[..], self.replacements.get_mut(&first))
+            && path.kind == TokenKind::Text
+        {
+            *written = quote_text(&path.ident.value);
+        }
         self.table_of(&parts, start)
     }
 

@@ -4,7 +4,7 @@ use delta_error::Result;
 
 use super::Parser;
 use super::calls::call_of;
-use crate::ast::{Case, DataType, Expr, ExprKind, Ident, Literal, Parameter, Star};
+use crate::ast::{Case, DataType, Expr, ExprKind, Ident, Literal, Star};
 use crate::lexer::TokenKind;
 
 const CONSTANTS: [(&str, Literal); 3] =
@@ -30,11 +30,8 @@ impl Parser<'_> {
     fn after_symbol(&mut self) -> Result<ExprKind> {
         if self.is(0, "*") {
             self.star(Vec::new())
-        } else if self.accept("?") {
-            self.markers += 1;
-            Ok(ExprKind::Parameter(Parameter::Positional(self.markers - 1)))
-        } else if self.is_name(1) && !self.is(2, "(") && self.accept(":") {
-            Ok(ExprKind::Parameter(Parameter::Named(self.name()?)))
+        } else if let Some(marker) = self.marker()? {
+            Ok(marker.kind)
         } else if self.is(0, "[") {
             self.array()
         } else if self.is(0, "{") && self.is_any(1, &["d", "t", "ts", "fn"]) && !self.is(2, ":") {

@@ -11,7 +11,7 @@ use crate::names::{in_backticks, quote_text};
 impl Parser<'_> {
     /// Runs `rule` and returns its result with the text that it consumed. Double quotes in that text
     /// become single quotes or backticks, so its meaning does not depend on the setting for
-    /// double-quoted identifiers, here or in Spark.
+    /// double-quoted identifiers, here or in Spark. IDENTIFIER becomes the name that it stands for.
     pub(crate) fn with_text<T>(
         &mut self,
         rule: impl FnOnce(&mut Self) -> Result<T>,
@@ -29,6 +29,15 @@ impl Parser<'_> {
         self.expr()?;
         self.unchecked_texts.extend(self.quoted_texts.drain(known..));
         Ok(self.requoted(first, true))
+    }
+
+    /// Like [`Self::stored_expr`], for a condition that only this statement evaluates. It may have
+    /// parameters, whose values take their place.
+    pub(crate) fn predicate_text(&mut self) -> Result<String> {
+        self.writes_out_markers = true;
+        let text = self.stored_expr();
+        self.writes_out_markers = false;
+        text
     }
 
     /// Parses a constant and returns it as Spark SQL. No column is allowed here, so `"x"` is a string
@@ -55,12 +64,18 @@ impl Parser<'_> {
     fn requoted(&self, first: usize, is_for_log: bool) -> String {
         let mut text = String::new();
         let mut copied = self.tokens.get(first).map_or(self.end, |token| token.range.start);
-        for (index, token) in self.tokens.iter().enumerate().take(self.at).skip(first) {
+        let mut index = first;
+        while let Some(token) = self.tokens[..self.at].get(index) {
             let gap = &self.sql[copied..token.range.start];
             text += &if is_for_log { without_comments(gap) } else { gap.to_owned() };
-            copied = token.range.end;
-            let written =
-                if self.strings.contains(&index) || (is_for_log && token.kind == TokenKind::Text) {
+            let replacement = self.replacements.get(&index);
+            let next = replacement.map_or(index + 1, |(next, _)| *next);
+            copied = self.tokens[next - 1].range.end;
+            let written = if let Some((_, written)) = replacement {
+                    // A word or a number may follow the closing bracket without a space.
+                    let is_attached = self.sql[copied..].starts_with(char::is_alphanumeric);
+                    format!("{written}{}", if is_attached { " " } else { "" })
+                } else if self.strings.contains(&index) || (is_for_log && token.kind == TokenKind::Text) {
                     quote_text(&self.string_value(token))
                 } else if token.is_double_quoted() {
                     in_backticks(&self.name_at(index))
@@ -71,6 +86,7 @@ impl Parser<'_> {
                 text.push(' ');
             }
             text += &written;
+            index = next;
         }
         text
     }

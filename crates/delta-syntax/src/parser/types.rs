@@ -69,8 +69,12 @@ impl Parser<'_> {
 
     /// Returns whether the next word alone is a type.
     pub(super) fn is_simple_type(&self) -> bool {
-        self.is_any(0, &["STRING", "DECIMAL"])
-            || SIMPLE_TYPES.iter().any(|(name, _)| self.is(0, name))
+        self.is_simple_type_at(0)
+    }
+
+    pub(crate) fn is_simple_type_at(&self, ahead: usize) -> bool {
+        self.is_any(ahead, &["STRING", "DECIMAL"])
+            || SIMPLE_TYPES.iter().any(|(name, _)| self.is(ahead, name))
     }
 
     /// Parses what follows COLLATE.

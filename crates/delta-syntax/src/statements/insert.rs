@@ -89,7 +89,7 @@ pub(super) fn parse(parser: &mut Parser) -> Result<Insert> {
         if matches!(mode, InsertMode::Overwrite) || !partition.is_empty() {
             return Err(Error::syntax("REPLACE WHERE goes with neither OVERWRITE nor PARTITION"));
         }
-        mode = InsertMode::ReplaceWhere(parser.stored_expr()?);
+        mode = InsertMode::ReplaceWhere(parser.predicate_text()?);
     }
     Ok(Insert { table, evolves_schema, mode, partition, columns, rows: query_text(parser)? })
 }

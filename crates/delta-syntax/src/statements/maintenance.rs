@@ -64,7 +64,7 @@ pub(super) fn parse(verb: &str, parser: &mut Parser) -> Result<Statement> {
     modifier(parser, "TABLE");
     let table: TableName = parser.table_name()?;
     let partitions =
-        |parser: &mut Parser| parser.accept("WHERE").then(|| parser.stored_expr()).transpose();
+        |parser: &mut Parser| parser.accept("WHERE").then(|| parser.predicate_text()).transpose();
     let maintenance = match verb {
         "OPTIMIZE" => {
             let is_full = parser.accept("FULL");

@@ -1,12 +1,18 @@
 //! The tables that a query reads, which the caller opens before it is resolved.
 
+mod functions;
+
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use delta_error::Result;
 use delta_spark::{Kind, StructField, Type};
 use delta_syntax::TableName;
 use delta_syntax::ast::{self, RelationKind, Visitor};
+
+pub use functions::{CallSite, FunctionParameter, Mentions, Returns, SqlFunction};
 
 /// The table functions that the resolver plans itself, beside the generators.
 pub const TABLE_FUNCTIONS: [&str; 2] = ["generate_series", "range"];
@@ -67,24 +73,57 @@ impl From<Resolved> for Table {
     }
 }
 
-/// The table that each of a query's [`sources`] stands for.
+/// The table that each of a query's [`sources`] stands for, and the SQL functions that it calls.
 #[derive(Debug, Default)]
 pub struct OpenTables<'q> {
     /// By where they start. A relation is not known by its address, since the resolver copies parts
     /// of a query, and not by its text alone, since the same name may be a CTE elsewhere.
-    tables: HashMap<usize, Vec<(&'q ast::Relation, Table)>>,
+    tables: HashMap<usize, Vec<(Cow<'q, ast::Relation>, Table)>>,
+    /// By the name in the call, in lower case.
+    functions: HashMap<(String, CallSite), Arc<SqlFunction>>,
 }
 
 impl<'q> OpenTables<'q> {
     /// Records the table of one of the query's [`sources`].
     pub fn insert(&mut self, source: &'q ast::Relation, table: Table) {
-        self.tables.entry(source.span.start).or_default().push((source, table));
+        self.tables.entry(source.span.start).or_default().push((Cow::Borrowed(source), table));
+    }
+
+    /// Records the function that the calls of `name` at `site` mean.
+    pub fn insert_function(&mut self, name: &ast::Ident, site: CallSite, function: SqlFunction) {
+        self.functions.insert((name.value.to_lowercase(), site), Arc::new(function));
+    }
+
+    /// Returns the SQL function that the calls of `name` at `site` mean.
+    pub fn function(&self, name: &ast::Ident, site: CallSite) -> Option<&SqlFunction> {
+        if self.functions.is_empty() || !functions::is_written(name) {
+            return None;
+        }
+        self.functions.get(&(name.value.to_lowercase(), site)).map(Arc::as_ref)
+    }
+
+    /// Returns whether one of the functions has a subquery.
+    pub fn calls_subquery(&self) -> bool {
+        self.functions.values().any(|function| function.has_subquery)
+    }
+
+    /// Returns whether there is a table, also among those of the functions.
+    pub fn reads_data(&self) -> bool {
+        !self.tables.is_empty() || self.functions.values().any(|own| own.tables.reads_data())
+    }
+
+    /// Returns the same tables and functions, for a copy of the query.
+    pub fn into_owned(self) -> OpenTables<'static> {
+        let owned = |(source, table): (Cow<ast::Relation>, _)| (Cow::Owned(source.into_owned()), table);
+        let tables = self.tables.into_iter();
+        let tables = tables.map(|(start, all)| (start, all.into_iter().map(owned).collect()));
+        OpenTables { tables: tables.collect(), functions: self.functions }
     }
 
     pub(crate) fn get(&self, source: &ast::Relation) -> Option<&Table> {
         let candidates = self.tables.get(&source.span.start)?;
-        let same = candidates.iter().find(|(own, _)| std::ptr::eq(*own, source));
-        same.or_else(|| candidates.iter().find(|(own, _)| *own == source)).map(|(_, table)| table)
+        let same = candidates.iter().find(|(own, _)| std::ptr::eq(&**own, source));
+        same.or_else(|| candidates.iter().find(|(own, _)| **own == *source)).map(|(_, table)| table)
     }
 }
 
@@ -153,7 +192,10 @@ impl<'q> Visitor<'q> for Finder<'q> {
         };
         if is_source {
             self.sources.push(relation);
-            return Ok(());
+            // The arguments of a SQL function are resolved with the query, subqueries and all.
+            if !matches!(relation.kind, RelationKind::Function(..)) {
+                return Ok(());
+            }
         }
         ast::walk_relation(self, relation)
     }
