@@ -1,12 +1,12 @@
 //! Names, aliases and the names of tables.
 
-use delta_error::{Error, ErrorClass, Result};
+use delta_error::{ErrorClass, Result};
 
 use super::Parser;
 use crate::ast::{Alias, Ident};
 use crate::lexer::TokenKind;
 use crate::names::{FileFormat, TableName, quote_text};
-use crate::quotes::{Quotes, unescape};
+use crate::quotes::unescape;
 
 /// A part of a dotted name.
 pub(crate) struct Part {
