@@ -20,7 +20,9 @@ use crate::commands::{self, new_binder};
 use crate::interrupt::interruptible;
 use crate::output::Output;
 use crate::rerun::Runs;
-use crate::state::{Distributor, Engine, EngineOptions, SessionData, StatementContext, settings};
+use crate::state::{
+    Distributor, Engine, EngineOptions, Runnable, SessionData, StatementContext, settings,
+};
 
 /// The stack size, in bytes, that a thread needs to run the most deeply nested statement that the
 /// parser accepts.
@@ -188,18 +190,21 @@ impl Session {
         let statement = async move {
             let mut runs = Runs::start();
             loop {
-                let context =
+                let mut context =
                     self.begin_statement(progress.clone()).with_parameters(parameters.clone());
                 let mut may_rerun = !self.is_in_transaction();
+                let mut sql = sql;
                 let steps = async {
-                    let Parsed { statement, unchecked_texts } = context.session.parse(sql)?;
+                    let Runnable { parsed, text, .. } = context.runnable(sql)?;
+                    let Parsed { statement, unchecked_texts, .. } = parsed;
+                    sql = text;
                     // ERASE commits in steps, and a second run would report none of the first's rows.
                     may_rerun &= !matches!(statement, Statement::Erase { .. });
                     new_binder(&context).check_texts(&statement, &unchecked_texts).await?;
                     let output = commands::run(&context, &mut self.data, statement).await;
                     output.map_err(|error| context.session.locate(error, sql))
                 };
-                match interruptible(context.progress(), steps.boxed()).await {
+                match interruptible(&progress, steps.boxed()).await {
                     Err(error) if may_rerun && error.is_conflict() => {
                         runs.pause(error, settings::max_reruns(&self.data), &progress).await?;
                     }
@@ -242,32 +247,36 @@ impl Session {
     /// parse.
     pub fn is_query(&self, sql: &str) -> bool {
         use Statement::{Explain, Inspect, Query};
-        match self.data.parse(sql).map(|parsed| parsed.statement) {
-            Ok(Explain { analyze, statement, .. }) => !analyze || matches!(*statement, Query(_)),
-            parsed => matches!(parsed, Ok(Query(_) | Inspect(_))),
+        let runnable = self.begin_statement(Progress::default()).runnable(sql).ok();
+        match runnable.filter(|own| !own.depends_on_time).map(|own| own.parsed.statement) {
+            Some(Explain { analyze, statement, .. }) => !analyze || matches!(*statement, Query(_)),
+            parsed => matches!(parsed, Some(Query(_) | Inspect(_))),
         }
     }
 
     /// Returns a warning for the user to confirm if `sql` is an ERASE, which destroys data for
-    /// good. Returns `None` for a dry run and for any other statement. Does not run the statement.
+    /// good, or an EXECUTE IMMEDIATE of one. Returns `None` for a dry run and for any other statement. Does not run the statement.
     ///
     /// # Errors
     /// If the statement needs a warning and would fail.
     pub async fn warning(&self, sql: &str) -> Result<Option<String>> {
-        match self.data.parse(sql).map(|parsed| parsed.statement) {
-            Ok(Statement::Erase { rows, is_dry_run: false }) if !self.is_in_transaction() => self
-                .erase_warning(&rows)
-                .await
-                .map(Some)
-                .map_err(|error| self.data.locate(error, sql)),
+        let mut context = self.begin_statement(Progress::default());
+        let Ok(Runnable { parsed, text, .. }) = context.runnable(sql) else { return Ok(None) };
+        match parsed.statement {
+            Statement::Erase { rows, is_dry_run: false } if !self.is_in_transaction() => {
+                let warning = Self::erase_warning(context, &rows).await;
+                warning.map(Some).map_err(|error| self.data.locate(error, text))
+            }
             _ => Ok(None),
         }
     }
 
     /// Returns the warning for an ERASE statement. The future is boxed so that it is compiled once,
     /// here, and not in each crate that awaits it.
-    fn erase_warning<'a>(&self, rows: &'a ChangeRows) -> BoxFuture<'a, Result<String>> {
-        let context = self.begin_statement(Progress::default());
+    fn erase_warning(
+        context: StatementContext,
+        rows: &ChangeRows,
+    ) -> BoxFuture<'_, Result<String>> {
         async move { commands::erase_warning(&context, rows).await }.boxed()
     }
 
@@ -277,7 +286,7 @@ impl Session {
     }
 
     /// Returns a session on the same engine that starts with this session's default schema,
-    /// settings, credentials and temporary views. Changing these later in one session does not
+    /// settings, credentials and temporary objects. Changing these later in one session does not
     /// affect the other, and the new session is not part of an open transaction.
     #[must_use]
     pub fn fork(&self) -> Self {

@@ -43,7 +43,10 @@ pub use options::{Naming, Options, Parameters, SessionVariables};
 use resolver::Resolver;
 use rows::{Attribute, Rows, Visibility, project};
 use scope::{Clause, Enclosing, Scope};
-pub use tables::{CallSite, FunctionParameter, Mentions, OpenTables, Resolved, Returns, SqlFunction, TABLE_FUNCTIONS, Table, TableColumn, sources};
+pub use tables::{
+    CallSite, FunctionParameter, Mentions, OpenTables, Resolved, Returns, SqlFunction,
+    TABLE_FUNCTIONS, Table, TableColumn, sources,
+};
 
 /// Resolves `query`, whose [`sources`] must all be in `tables`.
 ///
@@ -162,7 +165,7 @@ pub fn resolve_row_expr(
 }
 
 /// Resolves the defaults and the body of a new function. Returns what it returns, with the types
-/// that its definition leaves to the body.
+/// that its definition leaves to the body, and whether that is random.
 ///
 /// # Errors
 /// If the function is invalid. The error has a span in the function's text.
@@ -170,7 +173,7 @@ pub fn check_function(
     context: &Context,
     function: &SqlFunction,
     options: &Options,
-) -> Result<Returns> {
+) -> Result<(Returns, bool)> {
     Resolver::new(context, &function.tables, options).check(function)
 }
 

@@ -29,17 +29,20 @@ pub use diagnosis::{explain_syntax, locate};
 pub use lexer::{Token, TokenKind, code, keywords, tokens};
 pub use names::{FileFormat, SchemaName, TableName, quote_name, quote_text};
 pub use parser::{
-    parse_data_type, parse_expr, parse_old_expr, parse_schema, parse_stored_expr, parse_table_name,
+    Constants, Markers, parse_data_type, parse_expr, parse_old_expr, parse_schema,
+    parse_stored_expr, parse_table_name,
 };
 pub use quotes::{DOUBLE_QUOTED_NAMES, Quotes, check_text};
 pub use script::{Script, ScriptStatement};
 pub use settings::{SettingValue, bind_settings, paste_settings, setting_key};
 pub use statements::{
     Action, AlterView, Alteration, Analyze, Attach, Cache, CatalogChange, Change, ChangeRows,
-    CloneKind, CloneSource, Container, Convert, CopyInto, CopyTo, CreateTable, CreateView,
-    DescriptionChange, IfExists, Insert, InsertColumns, InsertMode, Inspection, Maintenance,
-    MergeClauses, Parsed, Predicate, QueryText, Restore, Rewrite, SetClause, Statement, TIME_ZONE,
-    TransactionControl, ViewQuery, When, WhenClause, Write, parse, parse_columns, parse_old_view,
-    parse_query, parse_with, set_without_quotes,
+    CloneKind, CloneSource, Container, Convert, CopyInto, CopyTo, CreateFunction, CreateTable,
+    CreateView, DescriptionChange, ExecuteImmediate, FunctionChange, IfExists, Insert,
+    InsertColumns, InsertMode, Inspection, Maintenance, MergeClauses, Parsed, Predicate, QueryText,
+    Restore, Rewrite, RoutineField, RoutineResult, SetClause, Statement, TIME_ZONE,
+    TransactionControl, VariableAssignment, VariableChange, ViewQuery, When, WhenClause, Write,
+    parse, parse_columns, parse_function_body, parse_in_session, parse_old_view, parse_query,
+    parse_with, set_without_quotes,
 };
 pub use variables::{Bound, bind_variables};

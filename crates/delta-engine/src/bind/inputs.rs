@@ -3,14 +3,17 @@
 
 use std::collections::BTreeMap;
 
+use arrow::array::RecordBatch;
+use arrow::ipc::writer::StreamWriter;
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_files::InputFile;
 use delta_log::Snapshot;
+use delta_resolver::{Constant, Mentions};
 use delta_sources::{Fingerprint, has_same_rows};
 use delta_syntax::ast::{ExprKind, Literal, Relation, RelationKind};
 use delta_syntax::{self, Inspection, QueryText, Statement, TableName, parse_table_name};
 
-use super::{Binder, Found, INFORMATION_SCHEMA};
+use super::{Binder, Found, INFORMATION_SCHEMA, ParsedFunction, TABLE_FUNCTIONS};
 
 /// A hash of what a statement's queries depend on, such as SQL text, plain files and old table
 /// versions. The newest versions of tables are tracked by the [`Binder`] instead.
@@ -25,6 +28,18 @@ impl Inputs {
     /// Adds a text that the result depends on to the hash.
     pub fn add_text(&mut self, text: &str) {
         self.hash.update(text.as_bytes()).update(b"\0");
+    }
+
+    /// Adds the value of the variable `name`. Its printed form would not do, since that is cut short.
+    pub(super) fn add_value(
+        &mut self,
+        name: &str,
+        Constant { value, ty }: &Constant,
+    ) -> Result<()> {
+        self.add_text(&format!("{name} {ty}"));
+        let row = RecordBatch::try_from_iter([(name, value.to_array()?)])?;
+        let mut bytes = StreamWriter::try_new(&mut self.hash, row.schema_ref())?;
+        Ok(bytes.write(&row)?)
     }
 
     pub(super) fn add_files(&mut self, files: &[InputFile]) {
@@ -97,16 +112,29 @@ impl Binder<'_> {
         is_same
     }
 
-    /// Returns the tables and paths that a query refers to, directly or through stored views,
-    /// without opening any table.
+    /// Returns the tables and paths that a query refers to, directly or through stored views and
+    /// SQL functions, without opening any table.
     ///
     /// # Errors
     /// If a table is neither in the catalog nor among the `known` dataset keys, or a table
     /// reference or view is malformed.
-    pub async fn names_in(&self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
-        let mut pending = vec![(query, self.context.session.namespace())];
+    pub async fn names_in(&mut self, query: QueryText, known: &[String]) -> Result<Vec<TableName>> {
+        let mut pending = vec![(query, self.context.session.namespace(), true)];
         let mut names = Vec::new();
-        while let Some((QueryText { query, embedded }, namespace)) = pending.pop() {
+        let mut functions = Vec::new();
+        while let Some((QueryText { query, embedded }, namespace, is_temporary)) = pending.pop() {
+            for call in Mentions::of(&query)?.calls {
+                if let Some(found) = self.called_function(&namespace, is_temporary, call).await?
+                    && !functions.contains(&found.parts())
+                    && let inner = self.namespace_of_function(&found)
+                    && inner.catalog.origin.is_none()
+                {
+                    functions.push(found.parts());
+                    let parsed = ParsedFunction::of(&found.definition)?;
+                    pending.push((parsed.defaults().into(), inner.clone(), found.full.is_none()));
+                    pending.push((parsed.body, inner, found.full.is_none()));
+                }
+            }
             let described = embedded.into_iter().filter_map(|statement| match statement {
                 Statement::Inspect(
                     Inspection::History { table, .. }
@@ -146,7 +174,7 @@ impl Binder<'_> {
                         && inner.catalog.origin.is_none()
                         && let Statement::Query(query) = delta_syntax::parse(&view.query)?
                     {
-                        pending.push((query, inner));
+                        pending.push((query, inner, full.is_none()));
                     }
                 }
                 names.push(name);
@@ -170,7 +198,8 @@ fn table_of(relation: &Relation) -> Option<TableName> {
             else {
                 return None;
             };
-            match name.value.to_lowercase().split('_').next()? {
+            let name = TABLE_FUNCTIONS.iter().find(|own| name.is(own))?;
+            match name.split('_').next()? {
                 "table" | "delta" => Some(parse_table_name(text)),
                 "read" => Some(TableName::Path { format: None, path: text.clone() }),
                 _ => None,

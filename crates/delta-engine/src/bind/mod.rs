@@ -5,6 +5,7 @@
 //! | [`names`] | Catalogs and schemas, and the table or view of a name |
 //! | [`tables`] | Any relation, and Delta tables at a version |
 //! | [`views`] | Views, by binding their queries |
+//! | [`routines`] | SQL functions, with what their bodies read |
 //! | [`information_schema`] | The tables that describe a catalog |
 //! | [`plain_files`] | CSV, JSON and Parquet files |
 //! | [`functions`] | Table functions, with [`changes`], [`events`] and [`log_tables`] |
@@ -24,6 +25,8 @@ mod missing;
 mod names;
 mod plain_files;
 mod portable;
+mod predicates;
+mod routines;
 mod stored_names;
 mod stored_quotes;
 mod streams;
@@ -42,7 +45,7 @@ use datafusion::physical_plan::collect;
 use delta_error::{Error, Result};
 use delta_log::Snapshot;
 use delta_provider::ReadLog;
-use delta_resolver::{OpenTables, Options, Resolved, Table};
+use delta_resolver::{CallSite, OpenTables, Options, Resolved, Table};
 use delta_sources::FlowState;
 use delta_spark::{StructField, Typed};
 use delta_syntax::ast::{self, RelationKind};
@@ -64,6 +67,7 @@ pub(crate) use information_schema::INFORMATION_SCHEMA;
 pub(crate) use names::Found;
 pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;
+pub(crate) use routines::{CheckedFunction, FoundFunction, ParsedFunction};
 
 /// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
 /// a function pointer because `commands`, which implements it, depends on this module.
@@ -85,6 +89,8 @@ pub struct Binder<'a> {
     /// The tables that have been opened, at any version.
     pub(crate) opened: HashSet<Url>,
     views: views::Expansion,
+    /// The stored functions that have been looked up, so that all calls see one definition.
+    functions: HashMap<routines::FunctionKey, Option<FoundFunction>>,
     /// The last number that made a name unique in the statement's plans.
     last_id: usize,
     /// Whether a query has called a random function.
@@ -152,6 +158,7 @@ impl<'a> Binder<'a> {
             opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),
+            functions: HashMap::new(),
             last_id: 0,
             has_called_random: false,
             given: Vec::new(),
@@ -195,12 +202,19 @@ impl<'a> Binder<'a> {
     }
 
     fn options(&self) -> Options {
-        let is_stored = self.views.namespace().is_some();
+        let is_in_view = self.views.namespace().is_some();
         let parameters =
-            if is_stored { Default::default() } else { self.context.parameters.clone() };
-        let locates_failures = !is_stored && self.flow.is_none();
+            if is_in_view { Default::default() } else { self.context.parameters.clone() };
+        let locates_failures = !is_in_view && self.flow.is_none();
         let max_recursion_level = settings::recursion_limit(&self.context.session);
-        Options { parameters, locates_failures, max_recursion_level, ..Options::default() }
+        Options {
+            parameters,
+            variables: self.context.session.declared.values().clone(),
+            is_stored: !self.views.sees_temporary_views(),
+            locates_failures,
+            max_recursion_level,
+            ..Options::default()
+        }
     }
 
     /// Opens the relations that a query reads. The future is boxed because this recurses into views.
@@ -220,7 +234,13 @@ impl<'a> Binder<'a> {
             }
             let needs_metadata = metadata::is_used(query);
             let mut tables = OpenTables::default();
+            self.open_functions(query, &mut tables).await?;
             for relation in delta_resolver::sources(query)? {
+                if let RelationKind::Function(name, _) = &relation.kind
+                    && tables.function(name, CallSite::From).is_some()
+                {
+                    continue;
+                }
                 let table = self.open(relation, embedded, needs_metadata).await;
                 tables.insert(
                     relation,

@@ -3,7 +3,7 @@
 
 use delta_error::{Error, Place, Result};
 use delta_log::Schema;
-use delta_resolver::{Constant, Mentions, is_built_in};
+use delta_resolver::{CallSite, Constant, Mentions, is_built_in};
 use delta_syntax::ast::{Expr, ExprKind, Ident, Visitor, walk_expr};
 use delta_syntax::{QueryText, parse_stored_expr};
 
@@ -54,7 +54,11 @@ impl<'a> Visitor<'a> for SessionParts<'a> {
 impl Binder<'_> {
     /// Returns `condition`, which is over `columns`, with a literal for each variable and for each
     /// call of a SQL function.
-    pub(crate) async fn self_contained(&mut self, condition: &str, columns: &Schema) -> Result<String> {
+    pub(crate) async fn self_contained(
+        &mut self,
+        condition: &str,
+        columns: &Schema,
+    ) -> Result<String> {
         // A position in the condition is none in the statement.
         self.with_literals(condition, columns).await.map_err(|error| error.at(Place::Unknown))
     }
@@ -62,7 +66,8 @@ impl Binder<'_> {
     async fn with_literals(&mut self, condition: &str, columns: &Schema) -> Result<String> {
         let context = self.context;
         let expr = parse_stored_expr(condition)?;
-        let mut parts = SessionParts { context, columns, parameters: Vec::new(), found: Vec::new() };
+        let mut parts =
+            SessionParts { context, columns, parameters: Vec::new(), found: Vec::new() };
         parts.expr(&expr)?;
         parts.found.sort_by_key(|part| part.span.start);
         let mut text = String::new();
@@ -72,7 +77,10 @@ impl Binder<'_> {
             if let ExprKind::Call(call) = &part.kind
                 && Mentions::of(&query.query)?.names.iter().any(|name| parts.is_of_row(name))
             {
-                self.require_function(&call.name).await?;
+                let called = (&call.name, CallSite::Expression);
+                if self.called_function(&self.namespace(), true, called).await?.is_none() {
+                    context.spark().kind_of(&call.name.value.to_lowercase())?;
+                }
                 return Err(Error::unsupported("a SQL function of a column in this condition")
                     .with_advice("Write out its body"));
             }

@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use delta_catalog::{DEFAULT_CATALOG, View};
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_resolver::{Naming, Options, Table, TableColumn};
-use delta_syntax::{self, QueryText, Quotes, Statement};
+use delta_syntax::{self, Constants, QueryText, Quotes, Statement};
 
 use super::{Binder, BoundQuery, stored_names};
 use crate::state::{FullName, Namespace, settings};
@@ -17,7 +17,7 @@ const MAX_EXPANSIONS: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Expansion {
-    /// The views that enclose the query being bound, innermost last.
+    /// The views and SQL functions that enclose the query being bound, innermost last.
     enclosing: Vec<Enclosing>,
     count: usize,
 }
@@ -39,10 +39,15 @@ impl Expansion {
     pub(super) fn sees_temporary_views(&self) -> bool {
         self.enclosing.last().is_none_or(|view| view.is_temporary)
     }
+
+    /// Notes that the innermost view or function has been bound.
+    pub(super) fn leave(&mut self) {
+        self.enclosing.pop();
+    }
 }
 
-fn parse(text: &str, quotes: Quotes) -> Result<QueryText> {
-    match delta_syntax::parse_with(text, quotes)?.statement {
+fn parse(text: &str, quotes: Quotes, constants: Option<&dyn Constants>) -> Result<QueryText> {
+    match delta_syntax::parse_in_session(text, quotes, constants)?.statement {
         Statement::Query(query) => Ok(query),
         _ => Err(Error::invalid("its text is not a query")),
     }
@@ -66,7 +71,8 @@ impl Binder<'_> {
         let opened = std::mem::take(&mut self.opened);
         self.views = Expansion::default();
         self.enter_view(full, name, self.namespace_of(full, view))?;
-        let stored = async { self.query(&parse(&view.query, Quotes::StoredNames)?).await }.await;
+        let text = parse(&view.query, Quotes::StoredNames, None);
+        let stored = async { self.query(&text?).await }.await;
         self.views = Expansion::default();
         if let Some(catalog) = full.map(|full| &full.catalog).filter(|own| own.id.origin.is_some())
             && (stored.is_err() || opened != self.opened)
@@ -94,16 +100,41 @@ impl Binder<'_> {
         name: &str,
         namespace: Namespace,
     ) -> Result<()> {
+        self.enter(full, name, namespace, false)
+    }
+
+    /// Like [`Self::enter_view`], for the body of a SQL function.
+    pub(super) fn enter_function(
+        &mut self,
+        full: Option<&FullName>,
+        name: &str,
+        namespace: Namespace,
+    ) -> Result<()> {
+        self.enter(full, name, namespace, true)
+    }
+
+    fn enter(
+        &mut self,
+        full: Option<&FullName>,
+        name: &str,
+        namespace: Namespace,
+        is_function: bool,
+    ) -> Result<()> {
         let name = match full {
             Some(full) if full.catalog.name() == DEFAULT_CATALOG => full.name.to_string(),
             Some(full) => full.to_string(),
             None => name.to_owned(),
         };
-        let name = name.to_lowercase();
+        let name = name.to_lowercase() + if is_function { "()" } else { "" };
         let Expansion { enclosing, count } = &mut self.views;
         *count += 1;
         if enclosing.iter().any(|view| view.name == name) {
             let names: Vec<_> = enclosing.iter().map(|view| view.name.as_str()).collect();
+            if is_function {
+                let chain = names.join(" uses ");
+                let message = format!("a function cannot call itself: {chain} uses {name}");
+                return Err(Error::new(ErrorClass::CyclicFunctionReference, message));
+            }
             return Err(Error::new(
                 ErrorClass::RecursiveView,
                 format!("a view cannot read itself: {} reads {name}", names.join(" reads ")),
@@ -113,7 +144,8 @@ impl Binder<'_> {
             return Err(Error::new(
                 ErrorClass::ExceedStatementLimit,
                 format!(
-                    "a statement can use views {MAX_EXPANSIONS} times, nested {MAX_VIEW_DEPTH} deep. Store some of them as tables"
+                    "a statement can use {} {MAX_EXPANSIONS} times, nested {MAX_VIEW_DEPTH} deep. Store some of them as tables",
+                    if is_function { "views and SQL functions" } else { "views" }
                 ),
             ));
         }
@@ -150,7 +182,8 @@ impl Binder<'_> {
         view.columns.iter().for_each(|column| self.inputs.add_text(&column.name));
         // A view defined by a pipeline stores no column list, and has its query's current columns.
         if view.columns.is_empty() {
-            let text = parse(&view.query, settings::double_quotes(&self.context.session))?;
+            let quotes = settings::double_quotes(&self.context.session);
+            let text = parse(&view.query, quotes, Some(self.context))?;
             return Ok(self.query_of_flow(&text, &view.query).await?.0.into());
         }
         let has_text_names = view.format < View::FORMAT;
@@ -162,7 +195,7 @@ impl Binder<'_> {
         let text = if has_text_names {
             delta_syntax::parse_old_view(&view.query)?
         } else {
-            parse(&view.query, Quotes::StoredNames)?
+            parse(&view.query, Quotes::StoredNames, None)?
         };
         let tables = self.open_sources(&text).await?;
         let options = Options { naming, is_old_view: has_text_names, ..self.options() };

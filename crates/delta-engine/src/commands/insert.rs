@@ -28,7 +28,9 @@ pub(super) async fn prepare(binder: &mut Binder<'_>, insert: Insert) -> Result<P
     let kind = if matches!(mode, InsertMode::Append) { Kind::Insert } else { Kind::Overwrite };
     write = match mode {
         InsertMode::Append => write,
-        InsertMode::ReplaceWhere(condition) => write.replace_where(condition)?,
+        InsertMode::ReplaceWhere(condition) => {
+            write.replace_where(binder.self_contained(&condition, snapshot.schema()).await?)?
+        }
         InsertMode::Overwrite if settings::is(&context.session, OVERWRITE_MODE, "dynamic") => {
             write.overwrite_partitions()?
         }

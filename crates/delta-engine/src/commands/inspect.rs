@@ -93,13 +93,13 @@ pub(super) async fn inspect(
         Inspection::CreateStatement(table) => {
             show::create_statement(&binder.snapshot(&table).await?, &table).await
         }
-        Inspection::Functions { schema, pattern, has_built_ins } => {
-            if schema.is_some() {
-                binder.schema(schema.as_ref()).await?;
-            }
-            functions::show(context, pattern.as_deref(), has_built_ins)
+        Inspection::Functions { schema, pattern, has_built_ins, has_own } => {
+            functions::show(binder, schema.as_ref(), pattern.as_deref(), has_built_ins, has_own)
+                .await
         }
-        Inspection::Function { name, extended } => functions::describe(context, &name, extended),
+        Inspection::Function { name, extended } => {
+            functions::describe(binder, &name, extended).await
+        }
         Inspection::Settings { key } => show::settings(context, key.as_deref()),
     }
 }

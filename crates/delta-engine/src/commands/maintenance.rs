@@ -28,7 +28,10 @@ pub(super) async fn run(
         _ => binder.writable(table).await?,
     };
     match maintenance {
-        Maintenance::Rewrite { partitions, goal } => {
+        Maintenance::Rewrite { mut partitions, goal } => {
+            if let Some(condition) = &mut partitions {
+                *condition = binder.self_contained(condition, snapshot.schema()).await?;
+            }
             rewrite(binder.context, table, &snapshot, partitions, goal).await.map(Output::Done)
         }
         Maintenance::Vacuum { retention, is_lite, is_dry_run } => {

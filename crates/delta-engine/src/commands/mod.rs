@@ -24,12 +24,14 @@ mod inspect;
 mod listing;
 mod maintenance;
 mod restore;
+mod routines;
 mod show;
 mod sink_log;
 mod stored_types;
 mod struct_fields;
 mod summarize;
 mod transaction;
+mod variables;
 mod write;
 
 use std::sync::Arc;
@@ -115,9 +117,23 @@ pub(crate) async fn run(
         Statement::Transaction(control) => {
             Output::Done(transaction::control(context, session, control).await?)
         }
+        Statement::Function(change) => {
+            Output::Done(routines::change(binder, session, change).await?)
+        }
+        Statement::Variable(change) => {
+            Output::Done(variables::change(binder, &mut session.declared, change).await?)
+        }
+        Statement::ExecuteImmediate(_) => {
+            return Err(Error::internal(
+                "EXECUTE IMMEDIATE has not been replaced by its statement",
+            ));
+        }
         Statement::Analyze(statement) => Output::Done(analyze::analyze(binder, statement).await?),
         Statement::Cache(statement) => Output::Done(analyze::cache(binder, statement).await?),
         Statement::Set { key, value } => {
+            if value.is_some() {
+                variables::check_is_setting(session, &key)?;
+            }
             let key = settings::resolve(&key)?;
             settings::assign(session, &key, value)?;
             if key == settings::APP_VERSION {

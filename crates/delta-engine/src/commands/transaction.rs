@@ -164,6 +164,9 @@ pub(super) fn check_allowed(binder: &Binder<'_>, statement: &Statement) -> Resul
         | Statement::ClusterBy(..)
         | Statement::SyncIdentity(..)
         | Statement::Transaction(_)
+        | Statement::Function(_)
+        | Statement::Variable(_)
+        | Statement::ExecuteImmediate(_)
         | Statement::Analyze(_)
         | Statement::Cache(_)
         | Statement::Set { .. } => return Ok(()),

@@ -62,11 +62,13 @@ pub(super) async fn change(
 /// Fails if `key`, which SET is to change as a setting, is the name of a variable.
 pub(super) fn check_is_setting(session: &SessionData, key: &str) -> Result<()> {
     let name = key.to_lowercase();
-    let name = name.strip_prefix("system.session.").or(name.strip_prefix("session.")).unwrap_or(&name);
+    let name =
+        name.strip_prefix("system.session.").or(name.strip_prefix("session.")).unwrap_or(&name);
     if !session.declared.contains(name) {
         return Ok(());
     }
-    let message = format!("`{name}` is a variable, and SET changes settings. Write SET VAR {name} = ..");
+    let message =
+        format!("`{name}` is a variable, and SET changes settings. Write SET VAR {name} = ..");
     Err(Error::new(ErrorClass::UnsupportedFeature, message).about(key))
 }
 
@@ -107,9 +109,8 @@ async fn new_values(
     assignment: VariableAssignment,
 ) -> Result<Vec<(Ident, Constant)>> {
     let context = binder.context;
-    let declared = |name: &Ident| {
-        context.session.declared.declaration(name, ErrorClass::UnresolvedVariable)
-    };
+    let declared =
+        |name: &Ident| context.session.declared.declaration(name, ErrorClass::UnresolvedVariable);
     let (names, values) = match assignment {
         VariableAssignment::Row(names, query) => {
             names.iter().try_for_each(|name| declared(name).map(drop))?;
@@ -118,11 +119,14 @@ async fn new_values(
         }
         VariableAssignment::Default(name) => {
             let default = declared(&name)?.default.as_ref();
-            let mut own = context.clone();
-            own.set_parameters(default.map(|own| own.1.clone()).unwrap_or_default());
+            let parameters = default.map(|own| own.1.clone()).unwrap_or_default();
+            let own = context.clone().with_parameters(parameters);
             let value = default_value(&mut new_binder(&own), default.map(|own| &own.0)).await;
             let advice = format!("This is in the default of `{}`", name.value);
-            (vec![name], vec![value.map_err(|error| error.with_advice(&advice).at(Place::Unknown))?])
+            (
+                vec![name],
+                vec![value.map_err(|error| error.with_advice(&advice).at(Place::Unknown))?],
+            )
         }
     };
     let pairs = names.into_iter().zip(values).map(|(name, value)| {
@@ -133,7 +137,11 @@ async fn new_values(
 }
 
 /// Runs a query that must have `width` columns and at most one row. Without a row, gives NULLs.
-async fn only_row(binder: &mut Binder<'_>, text: &QueryText, width: usize) -> Result<Vec<Constant>> {
+async fn only_row(
+    binder: &mut Binder<'_>,
+    text: &QueryText,
+    width: usize,
+) -> Result<Vec<Constant>> {
     let context = binder.context;
     let query = binder.query(text).await?;
     if query.columns().len() != width {

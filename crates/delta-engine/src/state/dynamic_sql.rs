@@ -23,11 +23,14 @@ impl Constants for StatementContext {
     fn text(&self, expr: &Expr) -> Result<String> {
         let classes = [ErrorClass::NotAConstantString; 2];
         let text = self.constant_text(expr, "the text that stands here", classes);
-        Ok(text.map_err(|error| match error.class() {
-            ErrorClass::UnresolvedColumn => error.with_advice("IDENTIFIER takes a constant string"),
-            _ => error,
-        })?
-        .0)
+        Ok(text
+            .map_err(|error| match error.class() {
+                ErrorClass::UnresolvedColumn => {
+                    error.with_advice("IDENTIFIER takes a constant string")
+                }
+                _ => error,
+            })?
+            .0)
     }
 
     fn literal(&self, expr: &Expr) -> Result<String> {

@@ -8,6 +8,7 @@
 
 pub(crate) mod app_writes;
 mod catalogs;
+mod dynamic_sql;
 mod engine;
 mod session;
 pub(crate) mod settings;
@@ -16,10 +17,12 @@ mod statement;
 mod task_settings;
 mod temp_files;
 mod transaction;
+pub(crate) mod variables;
 
 pub(crate) use catalogs::{
     Attached, CatalogId, FullName, Namespace, OpenCatalog, Registration, Source,
 };
+pub(crate) use dynamic_sql::Runnable;
 pub use engine::Engine;
 pub(crate) use engine::EngineOptions;
 pub(crate) use session::SessionData;

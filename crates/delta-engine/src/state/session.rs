@@ -5,18 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use delta_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, FolderCatalog, View};
+use delta_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, FolderCatalog, Function, View};
 use delta_error::secrets::may_hold_credentials;
 use delta_error::{Error, Notices, Place, Result};
 use delta_files::SchemaCache;
 use delta_storage::cloud::Storage;
-use delta_syntax::{Bound, Parsed, SettingValue, Statement};
+use delta_syntax::{Bound, Constants, Parsed, SettingValue, Statement};
 
 use super::app_writes::AppWrites;
 use super::catalogs::{CatalogId, Catalogs, FullName, Namespace};
 use super::engine::Engine;
 use super::settings;
 use super::transaction::OpenTransaction;
+use super::variables::Variables;
 
 /// One user's catalogs, credentials, settings and temporary views. Changing these in a clone does
 /// not affect the original, but both share an open transaction.
@@ -34,6 +35,10 @@ pub(crate) struct SessionData {
     pub schema: String,
     /// The temporary views, by their names in lower case.
     pub temporary_views: BTreeMap<String, View>,
+    /// The temporary functions, by their names in lower case.
+    pub temporary_functions: BTreeMap<String, Function>,
+    /// The variables of DECLARE.
+    pub declared: Variables,
     /// The values given with SET, except for the time zone and DataFusion's options, which are in
     /// `state`, and the `storage.*` settings.
     pub settings: BTreeMap<String, String>,
@@ -64,6 +69,8 @@ impl SessionData {
             storage: Storage::default(),
             schema: DEFAULT_SCHEMA.to_owned(),
             temporary_views: BTreeMap::new(),
+            temporary_functions: BTreeMap::new(),
+            declared: Variables::default(),
             settings: BTreeMap::new(),
             ignored_settings: BTreeMap::new(),
             own_settings: BTreeMap::new(),
@@ -117,7 +124,7 @@ impl SessionData {
 
     /// Parses a statement, applying the session's substitutions and its setting for double quotes.
     #[tracing::instrument(skip_all)]
-    pub(crate) fn parse(&self, sql: &str) -> Result<Parsed> {
+    pub(super) fn parse(&self, sql: &str, constants: &dyn Constants) -> Result<Parsed> {
         let substitutions = self.substitutions();
         // The value of such a SET is no SQL, so settings are put into it as they are.
         if let Some(Statement::Set { key, value: Some(mut value) }) =
@@ -125,13 +132,13 @@ impl SessionData {
             && value.text.contains("${")
         {
             value.text = delta_syntax::paste_settings(&value.text, &substitutions.settings);
-            let statement = Statement::Set { key, value: Some(value) };
-            return Ok(Parsed { statement, unchecked_texts: Vec::new() });
+            return Ok(Statement::Set { key, value: Some(value) }.into());
         }
         let bound = substitutions.bind(sql).map_err(|error| {
             if may_hold_credentials(sql) { error.at(Place::Unknown) } else { error }
         })?;
-        delta_syntax::parse_with(&bound.sql, settings::double_quotes(self)).map_err(|error| {
+        let quotes = settings::double_quotes(self);
+        delta_syntax::parse_in_session(&bound.sql, quotes, Some(constants)).map_err(|error| {
             if may_hold_credentials(sql) {
                 return Error::syntax(
                     "the statement is not quoted here, since it may hold credentials. The forms are SET \

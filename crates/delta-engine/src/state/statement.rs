@@ -76,10 +76,15 @@ impl StatementContext {
     }
 
     pub(crate) fn with_parameters(mut self, parameters: Parameters) -> Self {
+        self.set_parameters(parameters);
+        self
+    }
+
+    pub(super) fn set_parameters(&mut self, parameters: Parameters) {
         for name in parameters.named.keys() {
             self.session.variables.remove(&name.to_lowercase());
         }
-        Self { parameters, ..self }
+        self.parameters = parameters;
     }
 
     /// Returns the values of the statement's parameters in a fixed order.
@@ -158,7 +163,7 @@ impl StatementContext {
     /// # Errors
     /// If `sql` is not exactly one syntactically valid statement.
     pub fn parse(&self, sql: &str) -> Result<Statement> {
-        Ok(self.session.parse(sql)?.statement)
+        Ok(self.session.parse(sql, self)?.statement)
     }
 
     /// Parses an expression with the session's variables and settings.

@@ -69,7 +69,8 @@ impl Resolver<'_> {
                 given += 1;
                 let Some(parameter) = function.parameters.get(position) else { continue };
                 let value = self.located(written.span, || self.cx.cast(value, &parameter.ty))?;
-                if slots[position].replace(self.bound_argument(parameter, value, spent)?).is_some() {
+                if slots[position].replace(self.bound_argument(parameter, value, spent)?).is_some()
+                {
                     let message = format!("the parameter `{}` is given twice", parameter.name);
                     return refuse(ErrorClass::DuplicateRoutineParameterAssignment, message);
                 }
@@ -84,7 +85,11 @@ impl Resolver<'_> {
                 (Some(argument), _) => Ok(argument),
                 (None, Some(default)) => {
                     let value = self.default_value(function, default, &parameter.ty);
-                    self.bound_argument(parameter, value.map_err(self.in_function(function))?, spent)
+                    self.bound_argument(
+                        parameter,
+                        value.map_err(self.in_function(function))?,
+                        spent,
+                    )
                 }
                 (None, None) if has_names => Err(Error::new(
                     ErrorClass::RequiredParameterNotFound,

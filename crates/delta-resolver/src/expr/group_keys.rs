@@ -65,7 +65,9 @@ impl Resolver<'_> {
         let mut is_scalar = true;
         self.visit_parts(expr, |part| {
             is_scalar &= match &part.kind {
-                ExprKind::Call(call) if let Some(own) = self.sql_function(call) => !own.has_subquery,
+                ExprKind::Call(call) if let Some(own) = self.sql_function(call) => {
+                    !own.has_subquery
+                }
                 ExprKind::Call(call) => self.kind_of(call) == Some(Kind::Scalar),
                 ExprKind::Exists(_)
                 | ExprKind::InQuery(..)

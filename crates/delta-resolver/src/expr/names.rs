@@ -167,7 +167,8 @@ impl Resolver<'_> {
         if let Some(value) = self.session_variable(parts)? {
             return Ok(value);
         }
-        let others = self.parameter_names().chain(self.options.variables.all().keys().map(|own| &**own));
+        let others =
+            self.parameter_names().chain(self.options.variables.all().keys().map(|own| &**own));
         self.hexadecimal(parts).unwrap_or_else(|| Err(unresolved_in(parts, scope, others)))
     }
 

@@ -61,7 +61,9 @@ impl Resolver<'_> {
     pub(crate) fn in_function(&self, function: &SqlFunction) -> impl Fn(Error) -> Error {
         let advice = format!("This is in the function `{}`", function.full_name());
         let is_outermost = self.frame.is_none();
-        move |error| if is_outermost { error.with_advice(&advice) } else { error }.at(Place::Unknown)
+        move |error| {
+            if is_outermost { error.with_advice(&advice) } else { error }.at(Place::Unknown)
+        }
     }
 
     pub(super) fn default_value(
@@ -136,8 +138,9 @@ impl Resolver<'_> {
         Ok(rows)
     }
 
-    /// Resolves the defaults and the body of `function`, and returns the types of its result.
-    pub(crate) fn check(&self, function: &SqlFunction) -> Result<Returns> {
+    /// Resolves the defaults and the body of `function`, and returns the types of its result and
+    /// whether that is random.
+    pub(crate) fn check(&self, function: &SqlFunction) -> Result<(Returns, bool)> {
         let mut arguments = Vec::new();
         for parameter in &function.parameters {
             if let Some(default) = &parameter.default {
@@ -150,13 +153,14 @@ impl Resolver<'_> {
         Ok(match &function.returns {
             Returns::Value(ty) => {
                 self.check_one_row(body_of(function)?)?;
-                Returns::Value(Some(self.value_of(function, ty.as_ref(), &arguments, 0)?.ty))
+                let value = self.value_of(function, ty.as_ref(), &arguments, 0)?;
+                (Returns::Value(Some(value.ty)), is_volatile(&value.expr)?)
             }
             Returns::Table(columns) => {
                 let rows = self.rows_of(function, columns.as_deref(), &arguments, 0)?;
                 let columns = rows.attributes.into_iter();
                 let columns = columns.map(|own| StructField { name: own.name, ty: own.ty });
-                Returns::Table(Some(columns.collect()))
+                (Returns::Table(Some(columns.collect())), delta_exec::is_volatile(&rows.plan)?)
             }
         })
     }
@@ -216,7 +220,8 @@ impl Resolver<'_> {
         // The body reads the caller's columns as those of an outer query, which its subqueries need.
         let mut columns = HashSet::new();
         for argument in &mut arguments {
-            argument.value = self.seen_from_subquery(argument.value.clone(), scope, &mut columns)?;
+            argument.value =
+                self.seen_from_subquery(argument.value.clone(), scope, &mut columns)?;
         }
         let Typed { expr, ty } = expand(&arguments)?;
         let expr = expr.transform_up(|part| match part {

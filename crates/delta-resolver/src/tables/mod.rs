@@ -114,7 +114,8 @@ impl<'q> OpenTables<'q> {
 
     /// Returns the same tables and functions, for a copy of the query.
     pub fn into_owned(self) -> OpenTables<'static> {
-        let owned = |(source, table): (Cow<ast::Relation>, _)| (Cow::Owned(source.into_owned()), table);
+        let owned =
+            |(source, table): (Cow<ast::Relation>, _)| (Cow::Owned(source.into_owned()), table);
         let tables = self.tables.into_iter();
         let tables = tables.map(|(start, all)| (start, all.into_iter().map(owned).collect()));
         OpenTables { tables: tables.collect(), functions: self.functions }

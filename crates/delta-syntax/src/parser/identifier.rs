@@ -38,7 +38,10 @@ pub struct Markers {
 impl Parser<'_> {
     /// Parses `IDENTIFIER(text)` if it is next. If `may_have_columns`, a list of columns can follow
     /// the name here, so that `identifier(a)` may be an alias.
-    pub(super) fn identifier_clause(&mut self, may_have_columns: bool) -> Result<Option<Vec<Part>>> {
+    pub(super) fn identifier_clause(
+        &mut self,
+        may_have_columns: bool,
+    ) -> Result<Option<Vec<Part>>> {
         if !self.is_at("IDENTIFIER (") || self.is_before_columns(may_have_columns) {
             return Ok(None);
         }

@@ -72,16 +72,17 @@ impl Parser<'_> {
             let next = replacement.map_or(index + 1, |(next, _)| *next);
             copied = self.tokens[next - 1].range.end;
             let written = if let Some((_, written)) = replacement {
-                    // A word or a number may follow the closing bracket without a space.
-                    let is_attached = self.sql[copied..].starts_with(char::is_alphanumeric);
-                    format!("{written}{}", if is_attached { " " } else { "" })
-                } else if self.strings.contains(&index) || (is_for_log && token.kind == TokenKind::Text) {
-                    quote_text(&self.string_value(token))
-                } else if token.is_double_quoted() {
-                    in_backticks(&self.name_at(index))
-                } else {
-                    token.text.to_owned()
-                };
+                // A word or a number may follow the closing bracket without a space.
+                let is_attached = self.sql[copied..].starts_with(char::is_alphanumeric);
+                format!("{written}{}", if is_attached { " " } else { "" })
+            } else if self.strings.contains(&index) || (is_for_log && token.kind == TokenKind::Text)
+            {
+                quote_text(&self.string_value(token))
+            } else if token.is_double_quoted() {
+                in_backticks(&self.name_at(index))
+            } else {
+                token.text.to_owned()
+            };
             if would_merge(&text, &written, token) {
                 text.push(' ');
             }

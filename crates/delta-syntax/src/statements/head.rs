@@ -5,13 +5,13 @@ use delta_error::{Error, Result, suggestion};
 use super::words::{dotted_name, modifier, unsupported_next, value};
 use super::{
     CatalogChange, IfExists, Inspection, QueryText, Statement, Write, alter_table, catalog,
-    change_rows, create_table, insert, inspection, loading, maintenance, statistics, transaction,
-    views,
+    change_rows, create_table, insert, inspection, loading, maintenance, routines, statistics,
+    transaction, variables, views,
 };
 use crate::ast::{Body, Query};
 use crate::lexer::code;
 use crate::notebook::refuse_foreign_cell;
-use crate::parser::Parser;
+use crate::parser::{Constants, Markers, Parser};
 use crate::quotes::Quotes;
 use crate::settings::SettingValue;
 
@@ -19,7 +19,7 @@ use crate::settings::SettingValue;
 pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 /// The keywords to suggest when a statement starts with an unknown word.
-const FIRST_KEYWORDS: [&str; 38] = [
+const FIRST_KEYWORDS: [&str; 40] = [
     "ANALYZE",
     "ATTACH",
     "DETACH",
@@ -58,6 +58,8 @@ const FIRST_KEYWORDS: [&str; 38] = [
     "SET",
     "RESET",
     "USE",
+    "DECLARE",
+    "EXECUTE",
 ];
 
 const WRITES: [&str; 4] = ["INSERT", "DELETE", "UPDATE", "MERGE"];
@@ -70,6 +72,14 @@ pub struct Parsed {
     /// constraints. The caller must pass each to [`check_text`](crate::check_text) with the table's
     /// columns.
     pub unchecked_texts: Vec<String>,
+    /// The statement's parameter markers.
+    pub markers: Markers,
+}
+
+impl From<Statement> for Parsed {
+    fn from(statement: Statement) -> Self {
+        Self { statement, unchecked_texts: Vec::new(), markers: Markers::default() }
+    }
 }
 
 /// Parses one statement. `quotes` decides what `"x"` means in an expression.
@@ -77,13 +87,27 @@ pub struct Parsed {
 /// # Errors
 /// If the statement has a syntax error, is unsupported, or exceeds a size limit.
 pub fn parse_with(sql: &str, quotes: Quotes) -> Result<Parsed> {
+    parse_in_session(sql, quotes, None)
+}
+
+/// Like [`parse_with`], and has `constants` compute the strings of IDENTIFIER.
+///
+/// # Errors
+/// As [`parse_with`], or if such a string cannot be computed.
+pub fn parse_in_session(
+    sql: &str,
+    quotes: Quotes,
+    constants: Option<&dyn Constants>,
+) -> Result<Parsed> {
     if let Some(statement) = set_without_quotes(sql) {
-        return Ok(Parsed { statement, unchecked_texts: Vec::new() });
+        return Ok(statement.into());
     }
     refuse_foreign_cell(sql)?;
     Parser::parse_all(sql, quotes, |parser| {
+        parser.constants = constants;
         let statement = statement(parser)?;
-        Ok(Parsed { statement, unchecked_texts: std::mem::take(&mut parser.unchecked_texts) })
+        let unchecked_texts = std::mem::take(&mut parser.unchecked_texts);
+        Ok(Parsed { statement, unchecked_texts, markers: parser.markers })
     })
 }
 
@@ -159,6 +183,12 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
     if parser.is_any(0, &["SELECT", "FROM", "VALUES", "TABLE", "("]) {
         return query_text(parser).map(Statement::Query);
     }
+    if let Some(change) = routines::parse(parser)? {
+        return Ok(Statement::Function(change));
+    }
+    if let Some(change) = variables::parse(parser)? {
+        return Ok(Statement::Variable(change));
+    }
     let head = parser.peek(0).ok_or_else(|| parser.expected(&["a statement"]))?.text;
     parser.skip(1);
     Ok(match head.to_uppercase().as_str() {
@@ -219,6 +249,7 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
             }
             Statement::Explain { analyze, verbose, statement: Box::new(statement(parser)?) }
         }
+        "EXECUTE" => Statement::ExecuteImmediate(Box::new(variables::parse_execute(parser)?)),
         "SET" => set(parser)?,
         "RESET" => Statement::Set { key: dotted_name(parser)?, value: None },
         word => {

@@ -97,6 +97,7 @@ pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
             schema,
             pattern,
             has_built_ins: words != "USER FUNCTIONS",
+            has_own: words != "SYSTEM FUNCTIONS",
         });
     }
     let pattern = |parser: &mut Parser| {

@@ -10,9 +10,11 @@ mod inspection;
 mod keys;
 mod loading;
 mod maintenance;
+mod routines;
 mod statistics;
 mod transaction;
 mod types;
+mod variables;
 mod views;
 mod words;
 
@@ -26,14 +28,19 @@ pub use change_rows::{
 };
 pub use create_table::{CloneKind, CloneSource, CreateTable, IfExists};
 pub use head::{
-    Parsed, TIME_ZONE, parse, parse_old_view, parse_query, parse_with, set_without_quotes,
+    Parsed, TIME_ZONE, parse, parse_in_session, parse_old_view, parse_query, parse_with,
+    set_without_quotes,
 };
 pub use insert::{Insert, InsertColumns, InsertMode};
 pub use loading::{Convert, CopyInto, CopyTo};
 pub use maintenance::{Maintenance, Rewrite};
+pub use routines::{
+    CreateFunction, FunctionChange, RoutineField, RoutineResult, parse_function_body,
+};
 pub use statistics::{Analyze, Cache};
 pub use transaction::TransactionControl;
 pub use types::parse_columns;
+pub use variables::{ExecuteImmediate, VariableAssignment, VariableChange};
 pub use views::{AlterView, CreateView, ViewQuery};
 pub(crate) use words::value as property_value;
 
@@ -92,6 +99,12 @@ pub enum Statement {
     Catalog(CatalogChange),
     /// `BEGIN`, `COMMIT`, `ROLLBACK`, or a statement on a savepoint.
     Transaction(TransactionControl),
+    /// `CREATE FUNCTION`, `DROP FUNCTION` or `REFRESH FUNCTION`.
+    Function(FunctionChange),
+    /// `DECLARE`, `SET VARIABLE` or `DROP TEMPORARY VARIABLE`.
+    Variable(VariableChange),
+    /// `EXECUTE IMMEDIATE`.
+    ExecuteImmediate(Box<ExecuteImmediate>),
     /// `ANALYZE`.
     Analyze(Analyze),
     /// `CACHE`, `UNCACHE`, `CLEAR CACHE` or `REFRESH TABLE`.
@@ -203,6 +216,8 @@ pub enum Inspection {
         pattern: Option<String>,
         /// Whether built-in functions are listed, which they are unless `USER` was given.
         has_built_ins: bool,
+        /// Whether SQL functions are listed, which they are unless `SYSTEM` was given.
+        has_own: bool,
     },
     /// `DESCRIBE FUNCTION`.
     Function {

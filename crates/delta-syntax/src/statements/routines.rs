@@ -187,7 +187,8 @@ fn invalid(message: String, name: &Ident) -> Error {
 /// Parses `name type [DEFAULT value] [COMMENT 'text']`.
 fn field(parser: &mut Parser) -> Result<RoutineField> {
     let name = parser.ident()?;
-    let mut field = RoutineField { name, data_type: parser.data_type()?, default: None, comment: None };
+    let mut field =
+        RoutineField { name, data_type: parser.data_type()?, default: None, comment: None };
     while let Some(words) = parser.accept_any(&["DEFAULT", "COMMENT", "NOT NULL"]) {
         let is_repeated = match words {
             "DEFAULT" => field.default.replace(parser.with_text(Parser::expr)?).is_some(),
