@@ -175,6 +175,11 @@ async fn names(
             let mut names = columns(context, statement, None).await;
             if has_prefix {
                 names.extend(words);
+                let functions = new_binder(context).function_names().await;
+                names.extend(functions.iter().map(|name| format!("{}(", quote_name(name))));
+                names.extend(
+                    context.session.declared.values().all().keys().map(|own| quote_name(own)),
+                );
                 names.extend(
                     delta_spark::function_names(context.state())
                         .into_iter()

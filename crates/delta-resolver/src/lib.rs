@@ -38,7 +38,7 @@ use delta_spark::{Context, StructField, Type, Typed};
 use delta_syntax::ast;
 
 pub use constant::{Constant, written_type};
-pub use expr::is_built_in;
+pub use expr::{free_names, is_built_in};
 pub use options::{Naming, Options, Parameters, SessionVariables};
 use resolver::Resolver;
 use rows::{Attribute, Rows, Visibility, project};

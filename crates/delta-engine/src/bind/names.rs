@@ -121,7 +121,7 @@ impl Binder<'_> {
             Some(found) => Ok(found),
             None if temporary.is_some() => Err(Error::new(
                 ErrorClass::InvalidTempObjReference,
-                format!("a stored view cannot read the temporary view `{name}`"),
+                format!("a stored view or function cannot read the temporary view `{name}`"),
             )
             .at(Place::Table(name.to_owned()))),
             None => Err(full.catalog.not_found(&full.name).await),

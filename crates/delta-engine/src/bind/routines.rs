@@ -161,6 +161,17 @@ impl Binder<'_> {
         Ok(stored)
     }
 
+    /// Returns the names of the SQL functions that a call needs no schema for, as far as the catalog
+    /// can be read.
+    pub(crate) async fn function_names(&self) -> Vec<String> {
+        let stored = async {
+            let (catalog, schema) = self.schema(None).await?;
+            catalog.functions(&schema).await
+        };
+        let temporary = self.context.session.temporary_functions.keys().cloned();
+        stored.await.unwrap_or_default().into_iter().chain(temporary).collect()
+    }
+
     /// Returns the namespace of a function's body.
     pub(super) fn namespace_of_function(&self, function: &FoundFunction) -> Namespace {
         let session = self.context.session.namespace().catalog;
@@ -178,10 +189,13 @@ impl Binder<'_> {
     ) -> Result<()> {
         let Mentions { calls, names, has_subquery: _ } = Mentions::of(query)?;
         let variables = self.context.session.declared.values();
-        let read = names.into_iter().filter_map(|name| variables.find(name));
-        let mut seen = HashSet::new();
-        for (name, value, _) in read.filter(|(name, ..)| seen.insert(*name)) {
-            self.inputs.add_value(name, value)?;
+        let read: HashSet<_> =
+            names.iter().filter_map(|name| Some(variables.find(name)?.0)).collect();
+        for (name, value) in variables.all() {
+            // A flow's fingerprint has its text, which does not show what IDENTIFIER stood for.
+            if self.flow.is_some() || read.contains(name.as_str()) {
+                self.inputs.add_value(name, value)?;
+            }
         }
         let namespace = self.namespace();
         let sees_temporary = self.views.sees_temporary_views();
@@ -190,7 +204,12 @@ impl Binder<'_> {
                 continue;
             }
             let found = self.called_function(&namespace, sees_temporary, (name, site)).await?;
-            let Some(found) = found else { continue };
+            let Some(found) = found else {
+                if !self.is_built_in(name, site) {
+                    tables.suggest_functions(self.function_names().await);
+                }
+                continue;
+            };
             let is_outermost = self.views.namespace().is_none();
             let function = self.open_function(&found).await.map_err(|error| {
                 let advice = format!("This is in the function `{}`", found.parts().join("."));

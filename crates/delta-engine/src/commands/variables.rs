@@ -6,9 +6,9 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_plan::collect;
 use delta_error::{Error, ErrorClass, Place, Result, counted};
-use delta_resolver::Constant;
+use delta_resolver::{Constant, Table, TableColumn, free_names};
 use delta_spark::Type;
-use delta_syntax::ast::{DataType, Ident};
+use delta_syntax::ast::{DataType, Expr, ExprKind, Ident, Relation, Select};
 use delta_syntax::{QueryText, VariableAssignment, VariableChange};
 
 use super::new_binder;
@@ -40,8 +40,9 @@ pub(super) async fn change(
         }
         VariableChange::Set(assignments) => {
             let mut changes = Vec::new();
+            let mut computed = Vec::new();
             for assignment in assignments {
-                changes.extend(new_values(binder, assignment).await?);
+                changes.extend(new_values(binder, assignment, &mut computed).await?);
             }
             let message = format!("Set {}.", listed(changes.iter().map(|(name, _)| name)));
             changes.into_iter().for_each(|(name, value)| variables.assign(name.value, value));
@@ -104,9 +105,14 @@ async fn default_value(binder: &mut Binder<'_>, default: Option<&QueryText>) -> 
     Ok(only_row(binder, default, 1).await?.pop().unwrap_or_else(null))
 }
 
+/// Returns the values that `assignment` gives its variables.
+///
+/// Spark runs SET VAR as a select list, in which a value that is more than a name has its variable
+/// as an alias. So later values see it. `computed` collects those values.
 async fn new_values(
     binder: &mut Binder<'_>,
     assignment: VariableAssignment,
+    computed: &mut Vec<(Ident, Constant)>,
 ) -> Result<Vec<(Ident, Constant)>> {
     let context = binder.context;
     let declared =
@@ -116,6 +122,17 @@ async fn new_values(
             names.iter().try_for_each(|name| declared(name).map(drop))?;
             let values = only_row(binder, &query, names.len()).await?;
             (names, values)
+        }
+        VariableAssignment::Value(name, value, embedded) => {
+            declared(&name)?;
+            let is_computed = !matches!(value.kind, ExprKind::Name(_));
+            let from = row_of(binder, computed, &value)?;
+            let query = Select { items: vec![value.into()], from, ..Select::default() };
+            let text = QueryText { query: Box::new(query.into()), embedded };
+            let values = only_row(binder, &text, 1).await?;
+            let first = values.first().filter(|_| is_computed);
+            computed.extend(first.map(|value| (name.clone(), value.clone())));
+            (vec![name], values)
         }
         VariableAssignment::Default(name) => {
             let default = declared(&name)?.default.as_ref();
@@ -134,6 +151,28 @@ async fn new_values(
         value.map_err(|error| error.at(name.span.place())).map(|value| (name, value))
     });
     pairs.collect()
+}
+
+/// Returns a row with those of `values` that `reader` names outside of its subqueries, if any.
+fn row_of(
+    binder: &mut Binder<'_>,
+    values: &[(Ident, Constant)],
+    reader: &Expr,
+) -> Result<Option<Relation>> {
+    let names = free_names(reader)?;
+    let is_read = |name: &Ident| names.iter().any(|parts| parts[0].is(&name.value));
+    let mut columns = Vec::new();
+    let mut literals = Vec::new();
+    for (name, value) in values.iter().filter(|(name, _)| is_read(name)) {
+        literals.push(value.plan(&binder.context.spark())?.expr.alias(&name.value));
+        let ty = value.ty.clone();
+        columns.push(TableColumn { name: name.value.clone(), ty, is_hidden: false });
+    }
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let plan = LogicalPlanBuilder::empty(true).project(literals)?.build()?;
+    Ok(Some(binder.give(Table { plan, columns, qualifier: Vec::new() })))
 }
 
 /// Runs a query that must have `width` columns and at most one row. Without a row, gives NULLs.

@@ -22,15 +22,14 @@ pub(crate) struct Runnable<'a> {
 impl Constants for StatementContext {
     fn text(&self, expr: &Expr) -> Result<String> {
         let classes = [ErrorClass::NotAConstantString; 2];
-        let text = self.constant_text(expr, "the text that stands here", classes);
-        Ok(text
-            .map_err(|error| match error.class() {
-                ErrorClass::UnresolvedColumn => {
-                    error.with_advice("IDENTIFIER takes a constant string")
-                }
-                _ => error,
-            })?
-            .0)
+        let is_marker = matches!(expr.kind, ExprKind::Parameter(_));
+        let what = if is_marker { "this parameter" } else { "the argument of IDENTIFIER" };
+        match self.constant_text(expr, what, classes) {
+            Err(error) if error.class() == ErrorClass::UnresolvedColumn => {
+                Err(error.with_advice("IDENTIFIER takes a constant string"))
+            }
+            text => Ok(text?.0),
+        }
     }
 
     fn literal(&self, expr: &Expr) -> Result<String> {
@@ -64,7 +63,7 @@ impl StatementContext {
         let mut parsed = self.session.parse(&sql, self).map_err(|error| {
             error.with_advice("This is in the statement of EXECUTE IMMEDIATE").at(Place::Unknown)
         })?;
-        check_markers(parsed.markers, &using)?;
+        check_markers(&parsed.markers, &using)?;
         parsed.statement = match parsed.statement {
             Statement::ExecuteImmediate(_) => {
                 let message = "EXECUTE IMMEDIATE cannot run another EXECUTE IMMEDIATE";
@@ -156,20 +155,24 @@ fn name_of(Item { expr, alias }: &Item) -> Option<&str> {
     }
 }
 
-fn check_markers(Markers { positional, has_named }: Markers, using: &[Item]) -> Result<()> {
-    if has_named && positional > 0 {
+fn check_markers(Markers { positional, named }: &Markers, using: &[Item]) -> Result<()> {
+    if !named.is_empty() && *positional > 0 {
         let message = "the statement has both `?` and `:name` markers. Use one kind";
         return Err(Error::new(ErrorClass::InvalidQueryMixedQueryParameters, message));
     }
-    if positional > using.len() {
+    if *positional > using.len() {
         let message = format!("`?` number {} has no value. Add one after USING", using.len() + 1);
         return Err(Error::new(ErrorClass::UnboundSqlParameter, message));
     }
-    match using.iter().find(|item| has_named && name_of(item).is_none()) {
-        Some(unnamed) => {
-            let message = "the statement has `:name` markers, so this value needs a name after AS";
-            let error = Error::new(ErrorClass::AllParametersMustBeNamed, message);
-            Err(error.at(unnamed.expr.span.place()))
+    if let Some(unnamed) = using.iter().find(|item| !named.is_empty() && name_of(item).is_none()) {
+        let message = "the statement has `:name` markers, so this value needs a name after AS";
+        let error = Error::new(ErrorClass::AllParametersMustBeNamed, message);
+        return Err(error.at(unnamed.expr.span.place()));
+    }
+    match named.iter().find(|name| !using.iter().any(|item| name_of(item) == Some(name))) {
+        Some(name) => {
+            let message = format!("`:{name}` has no value. Add one with USING .. AS {name}");
+            Err(Error::new(ErrorClass::UnboundSqlParameter, message))
         }
         None => Ok(()),
     }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers may fail loudly")]
 
 mod dialects;
+mod dynamic_sql;
 mod errors;
 mod foreign_parquet;
 mod loading;

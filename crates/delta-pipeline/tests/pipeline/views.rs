@@ -30,6 +30,34 @@ async fn a_view_is_computed_again_exactly_when_its_result_could_differ() {
 }
 
 #[tokio::test]
+async fn a_view_follows_the_functions_that_it_calls() {
+    let lake = Lake::new();
+    let base = "CREATE MATERIALIZED VIEW base AS FROM s;";
+    lake.sql("CREATE TABLE s AS FROM range(3)").await;
+    lake.run(base).await;
+    lake.sql(
+        "CREATE FUNCTION factor() RETURN 1;
+        CREATE FUNCTION read_total(unit STRING) RETURNS TABLE RETURN SELECT sum(id) * factor() AS n FROM base",
+    )
+    .await;
+    let sql = format!("CREATE MATERIALIZED VIEW v AS FROM read_total('EUR'); {base}");
+    for (change, states, total) in [
+        ("INSERT INTO s VALUES (4)", "base updated, v updated", "7"),
+        ("", "base unchanged, v unchanged", "7"),
+        ("CREATE OR REPLACE FUNCTION factor() RETURN 2", "base unchanged, v updated", "14"),
+        (
+            "CREATE OR REPLACE FUNCTION factor() COMMENT 'Two' RETURN 2",
+            "base unchanged, v unchanged",
+            "14",
+        ),
+    ] {
+        lake.sql(change).await;
+        assert_eq!(lake.run(&sql).await, states, "{change}");
+        assert_eq!(lake.sql("FROM v").await, total, "{change}");
+    }
+}
+
+#[tokio::test]
 async fn a_volatile_view_is_always_computed() {
     let lake = Lake::new();
     let sql = "CREATE MATERIALIZED VIEW a AS FROM range(2) WHERE current_date() > '2000-01-01';

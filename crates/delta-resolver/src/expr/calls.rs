@@ -30,7 +30,8 @@ const FILE_FUNCTIONS: [(&str, &str); 3] = [
 /// Returns whether `name` is that of a built-in function that an expression can call.
 pub fn is_built_in(cx: &Context, name: &Ident) -> bool {
     let name = function_name(name);
-    FILE_FUNCTIONS.iter().any(|(own, _)| *own == name) || cx.kind_of(&name).is_ok()
+    // In `x = ALL(array)`, the quantifier looks like a call.
+    name == "all" || FILE_FUNCTIONS.iter().any(|(own, _)| *own == name) || cx.kind_of(&name).is_ok()
 }
 
 impl Resolver<'_> {
@@ -51,6 +52,9 @@ impl Resolver<'_> {
         }
         let kind = self.function_kind(&name).map_err(|error| match scope.clause {
             Clause::Row => error.with_advice("Only built-in functions can stand here"),
+            _ if let Some(similar) = self.tables.similar_function(&call.name) => {
+                error.with_message(format!("there is no function `{name}`{similar}"))
+            }
             _ => error,
         })?;
         if let Some(window) = self.time_window_of_call(call, scope) {

@@ -24,7 +24,8 @@ use delta_syntax::ast::{
 };
 
 pub use calls::is_built_in;
-pub(crate) use names::{column_identity, free_names};
+pub(crate) use names::column_identity;
+pub use names::free_names;
 pub(crate) use stars::Expanded;
 pub(crate) use unresolved::unresolved;
 

@@ -43,7 +43,10 @@ fn field_identities(fields: &[Ident]) -> String {
 }
 
 /// Returns the names in `expr`, apart from those in subqueries and the parameters of its lambdas.
-pub(crate) fn free_names(expr: &ast::Expr) -> Result<Vec<&[Ident]>> {
+///
+/// # Errors
+/// Does not fail.
+pub fn free_names(expr: &ast::Expr) -> Result<Vec<&[Ident]>> {
     #[derive(Default)]
     struct Finder<'a> {
         names: Vec<&'a [Ident]>,

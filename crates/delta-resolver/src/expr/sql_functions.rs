@@ -141,13 +141,30 @@ impl Resolver<'_> {
     /// Resolves the defaults and the body of `function`, and returns the types of its result and
     /// whether that is random.
     pub(crate) fn check(&self, function: &SqlFunction) -> Result<(Returns, bool)> {
+        let column = |ty: &Type| {
+            Ok(self.outer_reference(Typed::new(Expr::Column(self.fresh("argument")), ty.clone())))
+        };
+        // What is not supported for columns, such as a recursive CTE, may still work for constants.
+        self.check_with(function, &column).or_else(|error| {
+            if error.class() != ErrorClass::UnsupportedFeature {
+                return Err(error);
+            }
+            self.check_with(function, &|ty| self.cx.null(ty.clone())).or(Err(error))
+        })
+    }
+
+    /// Like [`Self::check`], with the arguments that `argument` makes for each type.
+    fn check_with(
+        &self,
+        function: &SqlFunction,
+        argument: &dyn Fn(&Type) -> Result<Typed>,
+    ) -> Result<(Returns, bool)> {
         let mut arguments = Vec::new();
         for parameter in &function.parameters {
             if let Some(default) = &parameter.default {
                 self.default_value(function, default, &parameter.ty)?;
             }
-            let column = Expr::Column(self.fresh(&parameter.name));
-            let value = self.outer_reference(Typed::new(column, parameter.ty.clone()));
+            let value = argument(&parameter.ty)?;
             arguments.push(BoundArgument { name: parameter.name.clone(), value, cost: 0 });
         }
         Ok(match &function.returns {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
-use delta_error::Result;
+use delta_error::{Result, suggestion};
 use delta_spark::{Kind, StructField, Type};
 use delta_syntax::TableName;
 use delta_syntax::ast::{self, RelationKind, Visitor};
@@ -81,6 +81,8 @@ pub struct OpenTables<'q> {
     tables: HashMap<usize, Vec<(Cow<'q, ast::Relation>, Table)>>,
     /// By the name in the call, in lower case.
     functions: HashMap<(String, CallSite), Arc<SqlFunction>>,
+    /// The SQL functions to suggest for a name that no function has.
+    other_functions: Vec<String>,
 }
 
 impl<'q> OpenTables<'q> {
@@ -102,6 +104,17 @@ impl<'q> OpenTables<'q> {
         self.functions.get(&(name.value.to_lowercase(), site)).map(Arc::as_ref)
     }
 
+    /// Records the names of SQL functions, to suggest one for a call that means no function.
+    pub fn suggest_functions(&mut self, names: Vec<String>) {
+        self.other_functions = names;
+    }
+
+    /// Returns a sentence that suggests a SQL function with a name like `name`.
+    pub(crate) fn similar_function(&self, name: &ast::Ident) -> Option<String> {
+        let advice = suggestion(&name.value, self.other_functions.iter().map(String::as_str));
+        Some(advice).filter(|advice| !advice.is_empty())
+    }
+
     /// Returns whether one of the functions has a subquery.
     pub fn calls_subquery(&self) -> bool {
         self.functions.values().any(|function| function.has_subquery)
@@ -118,7 +131,11 @@ impl<'q> OpenTables<'q> {
             |(source, table): (Cow<ast::Relation>, _)| (Cow::Owned(source.into_owned()), table);
         let tables = self.tables.into_iter();
         let tables = tables.map(|(start, all)| (start, all.into_iter().map(owned).collect()));
-        OpenTables { tables: tables.collect(), functions: self.functions }
+        OpenTables {
+            tables: tables.collect(),
+            functions: self.functions,
+            other_functions: self.other_functions,
+        }
     }
 
     pub(crate) fn get(&self, source: &ast::Relation) -> Option<&Table> {

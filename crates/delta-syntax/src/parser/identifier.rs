@@ -26,13 +26,13 @@ pub trait Constants {
     fn literal(&self, expr: &Expr) -> Result<String>;
 }
 
-/// Which kinds of parameter marker a statement has.
-#[derive(Debug, Clone, Copy, Default)]
+/// The parameter markers of a statement.
+#[derive(Debug, Clone, Default)]
 pub struct Markers {
     /// The number of `?` markers.
     pub positional: usize,
-    /// Whether it has a `:name` marker.
-    pub has_named: bool,
+    /// The name of each `:name` marker.
+    pub named: Vec<String>,
 }
 
 impl Parser<'_> {
@@ -101,8 +101,9 @@ impl Parser<'_> {
             self.markers.positional += 1;
             Parameter::Positional(self.markers.positional - 1)
         } else if self.is_name(1) && !self.is(2, "(") && self.accept(":") {
-            self.markers.has_named = true;
-            Parameter::Named(self.name()?)
+            let name = self.name()?;
+            self.markers.named.push(name.clone());
+            Parameter::Named(name)
         } else {
             return Ok(None);
         };

@@ -107,7 +107,7 @@ pub fn parse_in_session(
         parser.constants = constants;
         let statement = statement(parser)?;
         let unchecked_texts = std::mem::take(&mut parser.unchecked_texts);
-        Ok(Parsed { statement, unchecked_texts, markers: parser.markers })
+        Ok(Parsed { statement, unchecked_texts, markers: std::mem::take(&mut parser.markers) })
     })
 }
 

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use delta_error::{Error, ErrorClass, Result};
 
-use super::QueryText;
 use super::head::{embedded, query_text};
 use super::routines::bare_values;
-use crate::ast::{DataType, Expr, ExprKind, Ident, Item, Visitor, walk_expr};
+use super::{QueryText, Statement};
+use crate::ast::{DataType, Expr, ExprKind, Ident, Item, Query, Visitor, walk_expr};
 use crate::parser::Parser;
 
 /// A statement on the session's variables. Their names are in lower case, without `session.`.
@@ -40,6 +40,8 @@ pub enum VariableChange {
 pub enum VariableAssignment {
     /// `v = DEFAULT`.
     Default(Ident),
+    /// `v = value`, with the statements that the value uses as tables.
+    Value(Ident, Expr, Vec<Statement>),
     /// The variables get the columns of the query's only row, or NULL if it has none.
     Row(Vec<Ident>, QueryText),
 }
@@ -153,7 +155,9 @@ fn set(parser: &mut Parser) -> Result<VariableChange> {
         })?
     };
     let names = assignments.iter().flat_map(|assignment| match assignment {
-        VariableAssignment::Default(name) => std::slice::from_ref(name),
+        VariableAssignment::Default(name) | VariableAssignment::Value(name, ..) => {
+            std::slice::from_ref(name)
+        }
         VariableAssignment::Row(names, _) => names.as_slice(),
     });
     check_distinct(names, ErrorClass::DuplicateAssignments)?;
@@ -165,14 +169,10 @@ fn is_default(value: &Expr) -> bool {
         if matches!(&parts[..], [word] if word.is("DEFAULT") && !word.is_quoted()))
 }
 
-fn assignment(
-    name: Ident,
-    value: Expr,
-    embedded: Vec<super::Statement>,
-) -> Result<VariableAssignment> {
+fn assignment(name: Ident, value: Expr, embedded: Vec<Statement>) -> Result<VariableAssignment> {
     struct NoDefault;
     impl Visitor<'_> for NoDefault {
-        fn query(&mut self, _: &crate::ast::Query) -> Result<()> {
+        fn query(&mut self, _: &Query) -> Result<()> {
             Ok(())
         }
 
@@ -189,7 +189,7 @@ fn assignment(
         return Ok(VariableAssignment::Default(name));
     }
     NoDefault.expr(&value)?;
-    Ok(VariableAssignment::Row(vec![name], QueryText::selecting(value, embedded)))
+    Ok(VariableAssignment::Value(name, value, embedded))
 }
 
 /// Parses what follows `EXECUTE`.
