@@ -121,7 +121,7 @@ impl Binder<'_> {
             Some(found) => Ok(found),
             None if temporary.is_some() => Err(Error::new(
                 ErrorClass::InvalidTempObjReference,
-                format!("a stored view cannot read the temporary view `{name}`"),
+                format!("a stored view or function cannot read the temporary view `{name}`"),
             )
             .at(Place::Table(name.to_owned()))),
             None => Err(full.catalog.not_found(&full.name).await),
@@ -141,8 +141,7 @@ impl Binder<'_> {
     }
 
     fn pinned_table(&self, full: &FullName) -> Option<Found> {
-        let table = self.context.transaction()?.table(full)?;
-        Some(Found::Table(table.with_progress(self.context.progress().clone())))
+        self.context.transaction()?.table(full).map(Found::Table)
     }
 
     /// Opens an object that the catalog has returned for the name `full`.
