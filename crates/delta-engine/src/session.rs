@@ -161,8 +161,8 @@ impl Session {
         sql: &str,
         values: impl IntoIterator<Item = ScalarValue>,
     ) -> Result<Output> {
-        let parameters = Parameters { positional: Vec::from_iter(values), ..Parameters::default() };
-        self.run(sql, parameters, Progress::default()).await
+        let positional = values.into_iter().map(Into::into).collect();
+        self.run(sql, Parameters { positional, ..Parameters::default() }, Progress::default()).await
     }
 
     /// Like [`Self::execute_with_values`], with a value for each `:name`. Such a value takes the
@@ -175,7 +175,7 @@ impl Session {
         sql: &str,
         values: impl IntoIterator<Item = (N, ScalarValue)>,
     ) -> Result<Output> {
-        let named = values.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        let named = values.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         self.run(sql, Parameters { named, ..Parameters::default() }, Progress::default()).await
     }
 

@@ -39,7 +39,7 @@ use delta_syntax::ast;
 
 pub use constant::{Constant, written_type};
 pub use expr::{free_names, is_built_in};
-pub use options::{Naming, Options, Parameters, SessionVariables};
+pub use options::{Naming, Options, ParameterValue, Parameters, SessionVariables};
 use resolver::Resolver;
 use rows::{Attribute, Rows, Visibility, project};
 use scope::{Clause, Enclosing, Scope};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use delta_spark::StructField;
+use delta_spark::{StructField, Type};
 use delta_syntax::ast::Ident;
 
 use crate::constant::Constant;
@@ -38,9 +38,24 @@ pub struct Options {
 #[derive(Debug, Clone, Default)]
 pub struct Parameters {
     /// The values for `:name`.
-    pub named: HashMap<String, ScalarValue>,
+    pub named: HashMap<String, ParameterValue>,
     /// The values for `?`, in order.
-    pub positional: Vec<ScalarValue>,
+    pub positional: Vec<ParameterValue>,
+}
+
+/// The value of a parameter.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ParameterValue {
+    /// The value.
+    pub value: ScalarValue,
+    /// Its Spark type, or `None` for the one that its Arrow type stands for.
+    pub ty: Option<Type>,
+}
+
+impl From<ScalarValue> for ParameterValue {
+    fn from(value: ScalarValue) -> Self {
+        Self { value, ty: None }
+    }
 }
 
 /// The values of the variables that a session has declared. A clone shares them until one changes.

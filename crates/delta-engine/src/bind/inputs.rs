@@ -30,7 +30,7 @@ impl Inputs {
         self.hash.update(text.as_bytes()).update(b"\0");
     }
 
-    /// Adds the value of the variable `name`. Its printed form would not do, since that is cut short.
+    /// Adds the value of the variable `name`. Different arrays or structs may print alike.
     pub(super) fn add_value(
         &mut self,
         name: &str,

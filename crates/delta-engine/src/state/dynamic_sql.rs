@@ -2,7 +2,7 @@
 //! steps see the statement that really runs, and so do the checks of what kind it is.
 
 use delta_error::{Error, ErrorClass, Place, Result};
-use delta_resolver::{Constant, Options, Parameters, resolve_constant};
+use delta_resolver::{Constant, Options, ParameterValue, Parameters, resolve_constant};
 use delta_syntax::ast::{Expr, ExprKind, Item};
 use delta_syntax::{
     Constants, ExecuteImmediate, Markers, Parsed, Statement, VariableAssignment, VariableChange,
@@ -92,7 +92,8 @@ impl StatementContext {
         let mut parameters = Parameters::default();
         for item in using {
             let class = ErrorClass::UnsupportedExprForParameter;
-            let value = self.constant(&item.expr, "a value after USING", class)?.0.value;
+            let Constant { value, ty } = self.constant(&item.expr, "a value after USING", class)?.0;
+            let value = ParameterValue { value, ty: Some(ty) };
             if let Some(name) = name_of(item) {
                 let earlier = parameters.named.insert(name.to_owned(), value.clone());
                 if earlier.is_some_and(|earlier| earlier != value) {

@@ -206,7 +206,8 @@ impl Resolver<'_> {
             ),
         };
         let value = value.ok_or_else(|| Error::new(ErrorClass::UnboundSqlParameter, advice))?;
-        self.cx.literal(value, Type::from_arrow(&value.data_type())?)
+        let ty = value.ty.clone().map_or_else(|| Type::from_arrow(&value.value.data_type()), Ok)?;
+        self.cx.literal(&value.value, ty)
     }
 
     fn subscript(&self, value: &ast::Expr, key: &ast::Expr, scope: &Scope) -> Result<Typed> {
