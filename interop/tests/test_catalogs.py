@@ -45,7 +45,9 @@ def test_a_rename_that_stops_at_any_request_leaves_one_name_and_copies_nothing(c
             ours = Ours(f"{minio.url}/{uuid.uuid4().hex}", minio.environment)
             ours.sql(f"CREATE {create} a AS SELECT 1 AS id")
             proxy.requests.clear()
-            proxy.fault = lambda _, writes=writes: Fault(403) if proxy.count("PUT", ".json") > writes else None
+            proxy.fault = lambda _, writes=writes: (
+                Fault(403) if proxy.count("PUT", ".json") > writes else None
+            )
             cut_off = Ours(ours.warehouse, {**minio.environment, "AWS_ENDPOINT_URL": proxy.endpoint})
             has_succeeded = succeeds(cut_off.start("ALTER TABLE a RENAME TO b"))
             assert proxy.count(".parquet") == 0
@@ -75,7 +77,8 @@ def test_a_deep_clone_goes_between_stores_and_copies_only_what_is_new(ours, mini
 def test_spark_carries_on_with_a_deep_clone_of_its_table(ours, spark):
     spark.sql(
         "CREATE TABLE s (id BIGINT, p STRING) PARTITIONED BY (p) TBLPROPERTIES"
-        " (delta.enableDeletionVectors = true, delta.enableRowTracking = true, delta.columnMapping.mode = 'name')"
+        " (delta.enableDeletionVectors = true, delta.enableRowTracking = true,"
+        " delta.columnMapping.mode = 'name')"
     )
     spark.sql("INSERT INTO s SELECT id, if(id < 5, 'a b', NULL) FROM range(10)")
     copy = f"delta.`{ours.path('c')}`"
@@ -91,7 +94,8 @@ def test_spark_carries_on_with_a_deep_clone_of_its_table(ours, spark):
 def test_spark_reads_the_feed_and_the_row_ids_of_a_transaction(vectors, ours, spark):
     ours.sql(
         f"""CREATE TABLE t TBLPROPERTIES (delta.enableDeletionVectors = {vectors},
-            delta.enableChangeDataFeed = true, delta.enableRowTracking = true) AS SELECT id, 0 AS v FROM range(4);
+            delta.enableChangeDataFeed = true, delta.enableRowTracking = true)
+        AS SELECT id, 0 AS v FROM range(4);
         BEGIN; INSERT INTO t VALUES (4, 0), (5, 0); UPDATE t SET v = v + 1 WHERE id IN (1, 2, 4);
         UPDATE t SET v = v + 1 WHERE id = 1; DELETE FROM t WHERE id IN (2, 5); COMMIT"""
     )

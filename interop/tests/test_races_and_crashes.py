@@ -98,7 +98,8 @@ def test_a_killed_transaction_is_wholly_there_or_absent(ours):
         " AS SELECT id, 0 AS v FROM range(100)"
     )
     script = """BEGIN; UPDATE t SET v = v - 1 WHERE id = 0; INSERT INTO t VALUES (1000, 0);
-        DELETE FROM t WHERE id = (SELECT max(id) FROM t WHERE id < 100); UPDATE t SET v = v + 1 WHERE id = 1; COMMIT"""
+        DELETE FROM t WHERE id = (SELECT max(id) FROM t WHERE id < 100);
+        UPDATE t SET v = v + 1 WHERE id = 1; COMMIT"""
     start = time.monotonic()
     ours.sql(script)
     duration, log, commits, outcomes = time.monotonic() - start, Path(ours.path("t")) / "_delta_log", 1, set()

@@ -125,8 +125,8 @@ pub(crate) enum Cause {
     #[error("{1}")]
     Refused(ErrorClass, String),
     #[error(
-        "a concurrent writer committed version {version}{}, which {what}. Nothing was written; run \
-         the statement again",
+        "a concurrent writer committed version {version}{}, which {what}. Nothing was written, so \
+         it is safe to try again",
         by.as_ref().map(|by| format!(" ({by})")).unwrap_or_default()
     )]
     Conflict { conflict: Conflict, version: u64, by: Option<String>, what: &'static str },
