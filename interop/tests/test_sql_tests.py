@@ -30,7 +30,8 @@ OUR_FILES = """
     read_csv_options read_encodings_and_codecs read_json_and_parquet read_json_values row_tracking
     scan_filters skipping table_properties time_travel uniform vacuum_and_health
     zoneless_partitions
-    app_versions catalogs deep_clone information_schema own_settings rename tool_statements transactions
+    across_catalogs app_versions catalogs deep_clone information_schema own_settings rename tool_statements
+    transactions
 """
 LEFT_OUT = (OUR_FILES if os.environ.get("SQL_TESTS") == "all" else OUR_FILES + TABLE_FILES).split()
 FILES = sorted(file.stem for file in SUITE.glob("*.slt") if file.stem not in LEFT_OUT)

@@ -128,6 +128,15 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the name or the location is not allowed.
     async fn locate_table(&self, name: &Name, location: &str) -> Result<TableStore>;
 
+    /// Checks, just before a new table's first commit, that it can still get its name. `reserved` is
+    /// what [`Self::reserve_table`] returned, if the table is managed.
+    ///
+    /// # Errors
+    /// If the name was taken meanwhile, or its schema or catalog dropped.
+    async fn check_new_table(&self, _name: &Name, _reserved: Option<&TableStore>) -> Result<()> {
+        Ok(())
+    }
+
     /// Registers a table that has a LOCATION under `name`. `is_new` says whether the current
     /// statement created the table. Returns false if the name is taken.
     ///
@@ -226,20 +235,6 @@ pub trait Catalog: Debug + Send + Sync {
     /// If the store fails, so that a clone could be missed.
     async fn clones_of(&self, _source: &TableStore) -> Result<Vec<ShallowClone>> {
         Ok(Vec::new())
-    }
-
-    /// Records a shallow clone that has no name in this catalog, so that [`Self::clones_of`] finds
-    /// it. `is_source_named` says whether the source was given by its name in this catalog.
-    ///
-    /// # Errors
-    /// If the catalog cannot be written.
-    async fn note_unnamed_clone(
-        &self,
-        _clone: &TableStore,
-        _source: &TableStore,
-        _is_source_named: bool,
-    ) -> Result<()> {
-        Ok(())
     }
 }
 

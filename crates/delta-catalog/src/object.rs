@@ -98,6 +98,13 @@ impl View {
     pub const FORMAT: u64 = 3;
 }
 
+impl View {
+    /// Returns whether the columns keep the types that they had when the view was created.
+    pub fn keeps_types(&self) -> bool {
+        self.columns.iter().any(|column| column.data_type.is_some())
+    }
+}
+
 /// A column of a [`View`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,6 +113,9 @@ pub struct ViewColumn {
     pub name: String,
     /// The column's name in the result of the view's query.
     pub source: String,
+    /// The type as SQL, to which the column is cast. `None` leaves it the type that the query gives.
+    #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
+    pub data_type: Option<String>,
     /// The column's comment.
     pub comment: Option<String>,
 }

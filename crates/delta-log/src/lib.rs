@@ -94,7 +94,7 @@ pub use {
     clustering::Layout,
     delta_storage::{Committing, Replacement, has_unfinished_uploads},
     file_removal::{
-        BorrowedFiles, Erasure, PlannedDrop, explain_missing_file, finish_drop,
+        BorrowedFiles, Erasure, PlannedDrop, check_not_dropping, explain_missing_file, finish_drop,
         has_unfinished_drop, plan_drop,
     },
     local_times::LocalTimes,

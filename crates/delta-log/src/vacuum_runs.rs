@@ -1,6 +1,9 @@
 //! Finds unfinished VACUUM runs in a table's history, so that other operations can tell which files
 //! may be about to be deleted.
 
+use serde_json::{Map, Value};
+
+use crate::commit_files::CommitInfo;
 use crate::error::{Error, Result};
 use crate::history::Commit;
 use crate::snapshot::Snapshot;
@@ -32,15 +35,26 @@ pub(crate) async fn check_not_expiring(latest: &Snapshot, old: &Snapshot) -> Res
     .in_table(latest.table()))
 }
 
-fn parameter(commit: &Commit, name: &str) -> Option<i64> {
-    let value = commit.info.get("operationParameters")?.get(name)?;
+/// Returns whether the commit with `info` starts a VACUUM that may delete a file which was written at
+/// `time` and is not committed.
+pub(crate) fn may_delete_since(info: &CommitInfo, time: i64) -> bool {
+    let started = info.0.get("timestamp").and_then(Value::as_i64);
+    info.text("operation") == Some(STARTED)
+        && started.is_some_and(|started| time <= started.saturating_sub(retention_of(&info.0)))
+}
+
+fn parameter(info: &Map<String, Value>, name: &str) -> Option<i64> {
+    let value = info.get("operationParameters")?.get(name)?;
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }
 
+fn retention_of(info: &Map<String, Value>) -> i64 {
+    let specified = parameter(info, "specifiedRetentionMillis");
+    specified.or_else(|| parameter(info, "defaultRetentionMillis")).unwrap_or(0)
+}
+
 fn cutoff_of(start: &Commit) -> i64 {
-    let retention = parameter(start, "specifiedRetentionMillis")
-        .or_else(|| parameter(start, "defaultRetentionMillis"));
-    start.timestamp.saturating_sub(retention.unwrap_or(0))
+    start.timestamp.saturating_sub(retention_of(&start.info))
 }
 
 /// Returns the `VACUUM START` commits of the runs that may still delete files. `history` must be
@@ -51,7 +65,7 @@ fn unfinished_runs(history: &[Commit]) -> Vec<&Commit> {
         match commit.info.get("operation").and_then(|name| name.as_str()) {
             Some(STARTED) => running.push(commit),
             Some(ENDED) => {
-                let named = parameter(commit, START_VERSION).map(i64::cast_unsigned);
+                let named = parameter(&commit.info, START_VERSION).map(i64::cast_unsigned);
                 let start =
                     running.iter().rfind(|start| named.is_none_or(|named| named == start.version));
                 // An earlier run whose cutoff is no later counts as finished too, since this run

@@ -18,7 +18,8 @@ use crate::scan::as_scan;
 pub struct ReadLog(Arc<Mutex<Vec<FileList>>>);
 
 impl ReadLog {
-    pub(crate) fn record(&self, files: &FileList) {
+    /// Records that something other than a scan depends on these files, as a list of partitions does.
+    pub fn record(&self, files: &FileList) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push(files.clone());
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use delta_engine::ScriptStatement;
 use delta_error::ErrorClass;
+use delta_error::secrets::may_hold_credentials;
 
 use crate::terminal::{self, DIM, RED, Screen, head, printable, shortened, width};
 
@@ -82,7 +83,13 @@ impl Failure {
             let after = after.lines().next().unwrap_or_default();
             let end = before.len() + after.floor_char_boundary(span.len());
             place.line += statement.sql[..span.start].matches('\n').count();
-            place.excerpt = Some((format!("{before}{after}"), before.len()..end));
+            let line = format!("{before}{after}");
+            // The line may have parts of other statements, which may begin on earlier lines.
+            let shares_line = !statement.sql.contains(line.trim().trim_end_matches(';'));
+            let so_far = &script[..statement.offset + span.start + after.len()];
+            if !(shares_line && may_hold_credentials(so_far)) {
+                place.excerpt = Some((line, before.len()..end));
+            }
         }
         Self::At { place, cause: Box::new(self) }
     }

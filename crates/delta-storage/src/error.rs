@@ -4,6 +4,7 @@ use std::{fmt, io};
 
 use delta_error::ErrorClass;
 pub use delta_error::TableErrorKind as ErrorKind;
+use delta_error::secrets::without_signatures;
 
 /// The result of a request to a disk or store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,7 +57,11 @@ pub enum Cause {
     #[error("the statement was cancelled")]
     Cancelled,
     /// The disk or the store refused a request, or did not answer.
-    #[error("cannot {action} `{}`: {source}", if file.is_empty() { "." } else { file })]
+    #[error(
+        "cannot {action} `{}`: {}",
+        if file.is_empty() { "." } else { file },
+        without_signatures(&source.to_string())
+    )]
     Request {
         /// The verb for the request, such as `read`.
         action: &'static str,

@@ -8,9 +8,10 @@ use super::{FolderCatalog, check_new_name, check_not_a_table, dropping, is_valid
 use crate::object::{DEFAULT_CATALOG, Description};
 
 const CATALOGS: &str = "_catalogs";
+const ENDING: &str = ".catalog";
 
 pub(super) fn folder_name(catalog: &str) -> String {
-    format!("{catalog}.catalog")
+    format!("{catalog}{ENDING}")
 }
 
 impl FolderCatalog {
@@ -56,6 +57,25 @@ impl FolderCatalog {
         let exists = catalog.name.is_none()
             || (is_valid_name(name) && catalog.own_entry()?.read().await?.is_some());
         Ok(exists.then_some(catalog))
+    }
+
+    /// If this warehouse's folder is in truth a catalog of the folder above it, returns that
+    /// warehouse and the catalog's name.
+    ///
+    /// # Errors
+    /// If the folder above cannot be read.
+    pub async fn parent(&self) -> Result<Option<(Self, String)>> {
+        let folder = self.warehouse()?.to_string();
+        let Some((above, name)) = folder
+            .trim_end_matches(['/', '\\'])
+            .strip_suffix(ENDING)
+            .and_then(|folder| folder.rsplit_once(['/', '\\']))
+        else {
+            return Ok(None);
+        };
+        let parent = Self { location: format!("{above}/"), ..self.clone() };
+        let name = parent.find_catalog(name).await?.and_then(|catalog| catalog.name);
+        Ok(name.map(|name| (parent, name)))
     }
 
     /// Creates a catalog in the warehouse. Returns false if it exists.

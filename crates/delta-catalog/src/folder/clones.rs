@@ -51,27 +51,45 @@ pub(super) async fn of_each(
     Ok(clones)
 }
 
-/// Records a clone that has no name in this catalog, if the source was given by its catalog name or
-/// either table is inside the warehouse. Does nothing if the warehouse folder is itself a table,
-/// since nothing may be created in such a folder.
-pub(super) async fn note_unnamed(
-    catalog: &FolderCatalog,
-    clone: &TableStore,
-    source: &TableStore,
-    is_source_named: bool,
-) -> Result<()> {
-    let root = catalog.root()?;
-    let warehouse = catalog.warehouse()?;
-    let is_inside = |table: &TableStore| table.url().as_str().starts_with(warehouse.url().as_str());
-    if !(is_source_named || is_inside(source) || is_inside(clone))
-        || delta_log::has_log(&root).await?
-    {
-        return Ok(());
+impl FolderCatalog {
+    /// Returns whether `table` lies inside of the warehouse's folder.
+    ///
+    /// # Errors
+    /// If there are no credentials for the warehouse.
+    pub fn holds(&self, table: &TableStore) -> Result<bool> {
+        Ok(table.url().as_str().starts_with(self.warehouse()?.url().as_str()))
     }
-    let location = clone.url().to_string();
-    let name = blake3::hash(location.as_bytes()).to_hex();
-    let file = EntryFile::new(&root, &[UNNAMED_CLONES, name.as_str()])?;
-    file.create(Entry::Table { location }).await.map(drop)
+
+    /// Records a shallow clone of `source` that has no name in this warehouse, so that
+    /// [`Catalog::clones_of`] finds it. Does nothing unless the source was given by its name here, or
+    /// the clone or one of the source's files is inside the warehouse.
+    ///
+    /// # Errors
+    /// If the warehouse cannot be written.
+    pub async fn note_unnamed_clone(
+        &self,
+        clone: &TableStore,
+        source: &Snapshot,
+        is_source_named: bool,
+    ) -> Result<()> {
+        let warehouse = self.warehouse()?;
+        let is_concerned = is_source_named
+            || self.holds(source.table())?
+            || self.holds(clone)?
+            || source
+                .borrowed_from(std::slice::from_ref(&warehouse))
+                .await?
+                .iter()
+                .any(|files| !files.live.is_empty());
+        // Nothing may be created in a warehouse whose folder is itself a table.
+        if !is_concerned || delta_log::has_log(&warehouse).await? {
+            return Ok(());
+        }
+        let location = clone.url().to_string();
+        let name = blake3::hash(location.as_bytes()).to_hex();
+        let file = EntryFile::new(&warehouse, &[UNNAMED_CLONES, name.as_str()])?;
+        file.create(Entry::Table { location }).await.map(drop)
+    }
 }
 
 /// Returns the name and store of every known table that could be a clone of one of `sources`.

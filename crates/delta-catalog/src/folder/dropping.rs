@@ -1,13 +1,13 @@
 //! DROP TABLE, DROP SCHEMA and DROP CATALOG. None deletes files that another table needs, or that
 //! the dropped table did not write.
 
-use delta_error::{Error, ErrorClass, Result, counted};
+use delta_error::{Error, Result, counted};
 use delta_log::{PlannedDrop, TableStore, same_name};
 
 use super::entries::{self, Entry, EntryFile};
 use super::naming::OTHER_TABLES;
 use super::schema::{Schema, Stored};
-use super::{FolderCatalog, check_not_a_table, clones, is_valid_name};
+use super::{FolderCatalog, check_not_a_table, clones, is_valid_name, renaming};
 use crate::catalog::Catalog;
 use crate::object::Object;
 
@@ -133,15 +133,13 @@ pub(super) async fn drop_object(schema: &Schema, name: &str, expected: &Object) 
     let object = find_again(schema, name, expected).await?;
     check_unused(&schema.catalog, owned_table(&object).as_slice()).await?;
     let plan = plan(&object).await?;
-    if let Some(plan) = &plan {
-        // Planning takes a while, and a table that was renamed meanwhile must keep its files.
-        find_again(schema, name, expected).await?;
-        if let Some(first) = plan.foreign.first() {
-            schema.catalog.notices.add(format!(
-                "Its folder stays, with {} that the table did not write, such as `{first}`.",
-                counted(plan.foreign.len() as u64, "file")
-            ));
-        }
+    if let Some(plan) = &plan
+        && let Some(first) = plan.foreign.first()
+    {
+        schema.catalog.notices.add(format!(
+            "Its folder stays, with {} that the table did not write, such as `{first}`.",
+            counted(plan.foreign.len() as u64, "file")
+        ));
     }
     remove(schema, name, &object, plan).await?;
     delete_renamed_folders(&schema.folder).await.map(drop)
@@ -153,10 +151,7 @@ async fn find_again(schema: &Schema, name: &str, expected: &Object) -> Result<St
         (Object::Table(found), Object::Table(expected)) => found == *expected,
         (found, _) => matches!((found, expected), (Object::View(_), Object::View(_))),
     };
-    schema.find(name).await?.filter(is_same).ok_or_else(|| {
-        let message = format!("another process has renamed or dropped {}", schema.name_of(name));
-        Error::new(ErrorClass::TableOrViewNotFound, message)
-    })
+    schema.find(name).await?.filter(is_same).ok_or_else(|| renaming::gone(&schema.name_of(name)))
 }
 
 /// Completes an interrupted DROP of the table `name`. Returns whether there was such a DROP.
@@ -183,18 +178,18 @@ async fn remove(
     plan: Option<PlannedDrop>,
 ) -> Result<()> {
     let Stored::Managed(own) = object else {
-        return schema
-            .release(name, |entry| matches!(entry, Entry::Table { .. } | Entry::View(_)))
-            .await;
+        let is_it = |entry: &Entry| matches!(entry, Entry::Table { .. } | Entry::View(_));
+        let is_released = schema.release(name, is_it).await?;
+        return if is_released { Ok(()) } else { Err(renaming::gone(&schema.name_of(name))) };
     };
     match plan {
-        Some(plan) => plan.commit().await?,
+        Some(plan) => plan.commit_if(renaming::stop(schema, name, &own.path)).await?,
         None => delta_log::delete_folder(&own.parent, &own.name).await?,
     }
     delete_events(schema, name).await?;
     delta_log::finish_drop(&own.table).await?;
     let entry = Entry::Managed { folder: own.path.clone() };
-    schema.release(name, |found| *found == entry).await
+    schema.release(name, |found| *found == entry).await.map(drop)
 }
 
 async fn finish_drop_in(schema: &Schema, folder: &str) -> Result<bool> {

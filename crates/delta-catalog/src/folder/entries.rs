@@ -70,7 +70,9 @@ impl From<Entry> for Record {
         let version = match &entry {
             Entry::Schema(_) | Entry::Table { .. } => 1,
             Entry::Unowned => 2,
-            Entry::View(view) if view.default_catalog.is_none() => view.format,
+            Entry::View(view) if view.default_catalog.is_none() && !view.keeps_types() => {
+                view.format
+            }
             _ => FORMAT_VERSION,
         };
         Self { version, stamp: None, entry }

@@ -146,7 +146,12 @@ impl FolderCatalog {
                 let below = table.url().as_str().strip_prefix(schema.folder.url().as_str());
                 let name = percent_decode_str(below.unwrap_or_default()).decode_utf8_lossy();
                 if let Some(name) = name.strip_suffix('/').filter(|name| is_valid_name(name)) {
-                    schema.entry_file(name)?.create(Entry::Unowned).await?;
+                    // An entry for this folder is left from a table that is gone, since this one is new.
+                    let stale = Entry::Managed { folder: schema.path_of(name) };
+                    let mut slot = schema.entry_file(name)?.slot().await?;
+                    if slot.entry().is_none_or(|entry| entry == stale) {
+                        slot.swap(Entry::Unowned.into()).await?;
+                    }
                 }
             }
         }
@@ -261,6 +266,23 @@ impl Catalog for FolderCatalog {
         schema.new_table_folder(&name.name).await.map(|_| table)
     }
 
+    async fn check_new_table(&self, name: &Name, reserved: Option<&TableStore>) -> Result<()> {
+        if let Some(catalog) = &self.name
+            && self.find_catalog(catalog).await?.is_none()
+        {
+            let message = format!("another process has dropped the catalog {catalog}");
+            return Err(Error::new(ErrorClass::CatalogNotFound, message));
+        }
+        let schema = Schema::new(self, &self.schema(&name.schema).await?)?;
+        match reserved {
+            Some(table) if !schema.is_reserved(&name.name, table).await? => Err(Error::new(
+                ErrorClass::DeltaConcurrentWrite,
+                format!("another process has taken the name {name}. Nothing was written"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     async fn register_table(&self, name: &Name, table: &TableStore, is_new: bool) -> Result<bool> {
         let entry = Entry::Table { location: table.url().to_string() };
         let is_added = Schema::new(self, &name.schema)?.add(&name.name, entry).await?;
@@ -319,14 +341,5 @@ impl Catalog for FolderCatalog {
     async fn clones_of(&self, source: &TableStore) -> Result<Vec<ShallowClone>> {
         let clones = clones::of_each(self, std::slice::from_ref(source)).await?;
         Ok(clones.into_iter().flatten().collect())
-    }
-
-    async fn note_unnamed_clone(
-        &self,
-        clone: &TableStore,
-        source: &TableStore,
-        is_source_named: bool,
-    ) -> Result<()> {
-        clones::note_unnamed(self, clone, source, is_source_named).await
     }
 }

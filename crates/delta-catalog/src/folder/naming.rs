@@ -5,7 +5,7 @@ use delta_log::TableStore;
 use uuid::Uuid;
 
 use super::entries::{Entry, Slot};
-use super::renaming::contended;
+use super::renaming::{self, contended};
 use super::schema::{Schema, Stored, TableFolder};
 use super::{check_new_name, check_not_a_table, is_valid_name};
 use crate::object::View;
@@ -57,7 +57,7 @@ impl Schema {
                 folder = format!("{OTHER_TABLES}/{}-{}", name.to_lowercase(), Uuid::new_v4());
             } else if let Some(Stored::Managed(found)) = self.find_folder(name).await? {
                 return Err(Error::invalid(format!(
-                    "the folder `{}` holds a table that was made with a LOCATION. To use it, \
+                    "the folder `{}` holds a table that was made with a LOCATION or a path. To use it, \
                      give that LOCATION. Otherwise move or delete the folder",
                     found.table
                 )));
@@ -114,24 +114,36 @@ impl Schema {
     }
 
     /// Removes the entry of a view, an external table, or a managed table whose log is gone.
-    /// Deletes no data. Leaves an entry that another process has put there since.
-    pub(super) async fn release(&self, name: &str, is_it: impl Fn(&Entry) -> bool) -> Result<()> {
+    /// Deletes no data. Returns false if another process has removed or replaced the entry since.
+    pub(super) async fn release(&self, name: &str, is_it: impl Fn(&Entry) -> bool) -> Result<bool> {
         if !is_valid_name(name) {
-            return Ok(());
+            return Ok(false);
         }
-        let mut slot = self.settled(name).await?;
-        if !slot.entry().as_ref().is_some_and(is_it) {
-            return Ok(());
+        for _ in 0..MAX_ATTEMPTS {
+            let mut slot = self.settled(name).await?;
+            if !slot.entry().as_ref().is_some_and(&is_it) {
+                return Ok(false);
+            }
+            // Swapping first stops a rename that is under way. If a table's folder has this name,
+            // the marker stays: without it that would become a managed table, whose files DROP deletes.
+            if slot.swap(Entry::Unowned.into()).await? {
+                if self.find_folder(name).await?.is_none() {
+                    slot.delete().await?;
+                }
+                return Ok(true);
+            }
         }
-        // Swapping first stops a rename that is under way. If a table's folder has this name, the
-        // marker stays: without it that would become a managed table, whose files DROP deletes.
-        if !slot.swap(Entry::Unowned.into()).await? {
-            return Err(contended(&self.name_of(name)));
-        }
-        if self.find_folder(name).await?.is_none() {
-            slot.delete().await?;
-        }
-        Ok(())
+        Err(contended(&self.name_of(name)))
+    }
+
+    /// Returns whether `name` stands for the managed table in `table` once that has a log.
+    pub(super) async fn is_reserved(&self, name: &str, table: &TableStore) -> Result<bool> {
+        let folder = match renaming::current(&self.root, &self.name_of(name)).await? {
+            None => self.folder.child(&name.to_lowercase())?,
+            Some(Entry::Managed { folder }) => TableFolder::at(&self.root, &folder)?.table,
+            Some(_) => return Ok(false),
+        };
+        Ok(folder.url() == table.url())
     }
 
     /// Deletes the files that an interrupted DROP has left in the folder that `slot` names, since

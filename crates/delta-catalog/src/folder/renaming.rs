@@ -13,7 +13,7 @@ use delta_log::TableStore;
 use uuid::Uuid;
 
 use super::entries::{Entry, EntryFile, Record, Slot};
-use super::schema::{Schema, Stored};
+use super::schema::{Schema, Stored, TableFolder};
 use super::{check_new_name, is_valid_name};
 use crate::object::Name;
 
@@ -31,6 +31,33 @@ fn has_departed(slot: &Slot, id: Uuid) -> bool {
 pub(super) fn contended(name: &Name) -> Error {
     let message = format!("other processes keep changing {name}. Run the statement again");
     Error::new(ErrorClass::DeltaConcurrentWrite, message)
+}
+
+pub(super) fn gone(name: &Name) -> Error {
+    let message = format!("another process has renamed or dropped {name}");
+    Error::new(ErrorClass::TableOrViewNotFound, message)
+}
+
+/// Stops a rename of the managed table in the folder `path`. Fails if `name` no longer stands for it.
+///
+/// DROP calls this after it has marked the table, and a rename looks for that mark after step 1. So
+/// they never both succeed.
+pub(super) async fn stop(schema: &Schema, name: &str, path: &str) -> Result<()> {
+    if !is_valid_name(name) {
+        return Ok(());
+    }
+    for _ in 0..MAX_ATTEMPTS {
+        let mut slot = schema.settled(name).await?;
+        let entry = match slot.entry() {
+            None => return Ok(()),
+            Some(Entry::Managed { folder }) if folder == path => Entry::Managed { folder },
+            Some(_) => return Err(gone(&schema.name_of(name))),
+        };
+        if slot.swap(Record::from(entry).stamped(Uuid::new_v4())).await? {
+            return Ok(());
+        }
+    }
+    Err(contended(&schema.name_of(name)))
 }
 
 /// Reads the entry of `name` as it counts, without writing. It is never `Arriving`.
@@ -124,10 +151,7 @@ async fn try_rename(
     let record = match (source.stored(&from.name, old.entry()).await?, old.entry()) {
         (Some(_), Some(entry)) => Record::from(entry),
         (Some(Stored::Managed(table)), None) => Entry::Managed { folder: table.path }.into(),
-        _ => {
-            let message = format!("another process has renamed or dropped {from}");
-            return Err(Error::new(ErrorClass::TableOrViewNotFound, message));
-        }
+        _ => return Err(gone(from)),
     };
     let mut new = target.settled(&to.name).await?;
     if target.stored(&to.name, new.entry()).await?.is_some() {
@@ -139,7 +163,18 @@ async fn try_rename(
     let was_absent = new.record().is_none();
     let arriving =
         Entry::Arriving { rename: id, from: from.clone(), record: Box::new(record.clone()) };
-    if !old.swap(record.stamped(id)).await? || !new.swap(arriving.into()).await? {
+    if !old.swap(record.stamped(id)).await? {
+        return Ok(None);
+    }
+    // In this order, since a DROP removes its mark only after the log.
+    if let Some(Entry::Managed { folder }) = old.entry() {
+        let table = TableFolder::at(&source.root, &folder)?.table;
+        delta_log::check_not_dropping(&table).await?;
+        if !delta_log::has_log(&table).await? {
+            return Err(gone(from));
+        }
+    }
+    if !new.swap(arriving.into()).await? {
         return Ok(None);
     }
     // The reservation must not hide a managed table that was created meanwhile.

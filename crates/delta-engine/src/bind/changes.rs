@@ -55,6 +55,12 @@ impl Binder<'_> {
             Some(last) => self.version_until(&latest, last).await?.min(latest.version()),
             None => latest.version(),
         };
+        // Another commit could extend the range. Listing the files is worth it only for a writer.
+        let may_write = self.context.transaction().is_some()
+            || self.target.as_ref() == Some(latest.table().url());
+        if may_write && end == latest.version() {
+            self.all_files(&latest).await?;
+        }
         let end = at_version(&latest, end).await?;
         let changes = delta_provider::table_changes(start, &end, self.context.time_zone()).await?;
         delta_table(scan("table_changes", changes)?, &end)

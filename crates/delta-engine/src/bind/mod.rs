@@ -86,6 +86,8 @@ pub struct Binder<'a> {
     providers: HashMap<tables::ProviderKey, Arc<dyn TableProvider>>,
     /// What the queries read from the pinned snapshots, for conflict detection at commit.
     pub(crate) reads: ReadLog,
+    /// The table that the statement writes, once that is known.
+    target: Option<Url>,
     /// The tables that have been opened, at any version.
     pub(crate) opened: HashSet<Url>,
     views: views::Expansion,
@@ -155,6 +157,7 @@ impl<'a> Binder<'a> {
             run_embedded,
             pinned: HashMap::new(),
             providers: HashMap::new(),
+            target: None,
             opened: HashSet::new(),
             reads: ReadLog::default(),
             views: views::Expansion::default(),

@@ -11,7 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 use delta_error::{Error, ErrorClass, ErrorKind, Result};
 use delta_files::{self, ReadOptions};
 use delta_log::ErrorKind::NotATable;
-use delta_log::{Snapshot, TableStore};
+use delta_log::{FileList, Snapshot, TableStore};
 use delta_provider::{DeltaTable, ReadLog};
 use delta_resolver::Table;
 use delta_sources::scan;
@@ -146,6 +146,13 @@ impl Binder<'_> {
         scan(&name.to_string(), Arc::new(self.provider(snapshot).with_read_log(self.read_log())))
     }
 
+    /// Returns all files of a table's newest snapshot. A later change to them conflicts.
+    pub(crate) async fn all_files(&self, snapshot: &Snapshot) -> Result<FileList> {
+        let files = snapshot.files(None).await?;
+        self.read_log().record(&files);
+        Ok(files)
+    }
+
     /// Returns where scans record what they read. In a transaction, each read counts at COMMIT.
     fn read_log(&self) -> ReadLog {
         self.context.transaction().map_or(&self.reads, |transaction| &transaction.reads).clone()
@@ -178,6 +185,7 @@ impl Binder<'_> {
     pub(crate) async fn writable(&mut self, name: &TableName) -> Result<Snapshot> {
         let snapshot = self.snapshot(name).await?;
         self.check_target(name, Some(snapshot.table())).await?;
+        self.target = Some(snapshot.table().url().clone());
         super::collations::check_writable(&snapshot)?;
         self.context.storage().check_writable(snapshot.table()).await?;
         Ok(snapshot)
@@ -261,10 +269,12 @@ impl Binder<'_> {
 
     pub(crate) async fn newest(&mut self, table: &TableStore) -> Result<Snapshot> {
         self.opened.insert(table.url().clone());
-        if let Some(snapshot) = self.pinned.get(table.url()) {
-            return Ok(snapshot.clone());
-        }
-        let snapshot = self.context.latest(table).await?;
+        let snapshot = match self.pinned.get(table.url()) {
+            Some(snapshot) => snapshot.clone(),
+            None => self.context.latest(table).await?,
+        };
+        // The snapshot may have been pinned under another name of the same folder.
+        snapshot.check_reachable_from(table)?;
         self.pinned.insert(table.url().clone(), snapshot.clone());
         Ok(snapshot)
     }

@@ -4,6 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use delta_catalog::{DEFAULT_CATALOG, View};
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_resolver::{Naming, Options, Table, TableColumn};
+use delta_spark::{StructField, Type, Typed};
 use delta_syntax::{self, Constants, QueryText, Quotes, Statement};
 
 use super::{Binder, BoundQuery, stored_names};
@@ -55,14 +56,14 @@ fn parse(text: &str, quotes: Quotes, constants: Option<&dyn Constants>) -> Resul
 
 impl Binder<'_> {
     /// Validates a new view by binding both its `query` and the text that will be stored. Returns
-    /// the view's column names. `full` is `None` for a temporary view.
+    /// the view's columns. `full` is `None` for a temporary view.
     pub(crate) async fn check_view(
         &mut self,
         full: Option<&FullName>,
         name: &str,
         query: &QueryText,
         view: &View,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<StructField>> {
         // Bind both forms. Only `query` can reveal a double-quoted string that is also a column's
         // name, and the stored text decides the column names.
         self.opened.clear();
@@ -83,7 +84,7 @@ impl Binder<'_> {
                 catalog.name()
             )));
         }
-        Ok(stored.map_err(|error| error.at(Place::Unknown))?.names())
+        Ok(stored.map_err(|error| error.at(Place::Unknown))?.columns().to_vec())
     }
 
     /// Returns the namespace of a view's query. `full` is `None` for a temporary view.
@@ -201,7 +202,26 @@ impl Binder<'_> {
         let options = Options { naming, is_old_view: has_text_names, ..self.options() };
         let query = self.resolve(&text.query, &tables, &options)?;
         let positions = stored_names::positions(&view.columns, &query, has_text_names)?;
-        chosen(query, &positions, view)
+        let table = chosen(query, &positions, view)?;
+        if view.keeps_types() { self.with_stored_types(table, view) } else { Ok(table) }
+    }
+
+    /// Casts the columns of a view to the types that they had when it was created.
+    fn with_stored_types(&mut self, mut table: Table, view: &View) -> Result<Table> {
+        let cx = self.context.spark().after_id(self.last_id);
+        let mut values = Vec::new();
+        let all = table.plan.schema().columns().into_iter().zip(&mut table.columns);
+        for ((value, column), stored) in all.zip(&view.columns) {
+            let mut value = Typed::new(Expr::Column(value), column.ty.clone());
+            if let Some(text) = &stored.data_type {
+                column.ty = Type::from_syntax(&delta_syntax::parse_data_type(text)?)?;
+                value = cx.cast(value, &column.ty)?;
+            }
+            values.push(value.expr.alias(format!("{}#{}", column.name, cx.next_id())));
+        }
+        self.last_id = cx.next_id();
+        table.plan = LogicalPlanBuilder::from(table.plan).project(values)?.build()?;
+        Ok(table)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use delta_catalog::{Catalog, FolderCatalog};
+use delta_catalog::{Catalog, DEFAULT_CATALOG, FolderCatalog};
 use delta_error::{Error, ErrorClass, Result};
 use delta_syntax::{Attach, IfExists};
 use delta_unity::UnityCatalog;
@@ -24,13 +24,17 @@ pub(super) async fn attach(
         let message = format!("the catalog {name} exists already. Choose another name after AS");
         return Err(Error::new(ErrorClass::CatalogAlreadyExists, message));
     }
-    let source = if statement.is_unity {
-        Source::Server(attach_unity(context, &statement).await?)
+    let (source, catalog) = if statement.is_unity {
+        (Source::Server(attach_unity(context, &statement).await?), DEFAULT_CATALOG.to_owned())
     } else {
-        Source::Warehouse(attach_warehouse(context, &statement).await?)
+        let warehouse = attach_warehouse(context, &statement).await?;
+        // Views and shallow clones connect a catalog to the others of its warehouse.
+        let parent = warehouse.parent().await?;
+        let (warehouse, catalog) = parent.unwrap_or((warehouse, DEFAULT_CATALOG.to_owned()));
+        (Source::Warehouse(warehouse), catalog)
     };
     let is_read_only = statement.is_read_only;
-    session.catalogs.attached.insert(name.clone(), Attached { source, is_read_only });
+    session.catalogs.attached.insert(name.clone(), Attached { source, catalog, is_read_only });
     Ok(format!("Attached catalog {name}{}.", if is_read_only { " for reading" } else { "" }))
 }
 
@@ -43,7 +47,8 @@ async fn attach_warehouse(context: &StatementContext, statement: &Attach) -> Res
     if location.is_empty() {
         return Err(Error::invalid("ATTACH needs the path or URL of a warehouse"));
     }
-    let warehouse = FolderCatalog::new(location.clone())?;
+    let warehouse = FolderCatalog::new(location.clone())?
+        .with_session(context.storage().clone(), context.notices.clone());
     if context.storage().folder(location)?.entries().await?.is_empty() {
         if *is_read_only {
             let message = "there is nothing to read at this location. Check its path";

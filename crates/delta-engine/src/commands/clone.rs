@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use delta_catalog::Catalog;
 use delta_error::{Error, Result, counted};
 use delta_log::{
     Changes, Field, FileAction, Operation, Snapshot, TableChange, TableStore, Transaction,
@@ -156,25 +155,22 @@ async fn protect_source(
         }
         catalogs.push(catalog);
     }
-    match (&catalogs[0], &catalogs[1]) {
-        // A warehouse reads the logs of all of its tables before it deletes files.
-        (Some(own), Some(other)) if own.id.origin == other.id.origin => Ok(()),
-        (Some(own), _) if own.is_read_only() => {
+    let is_in = |at: usize, origin: Option<&str>| {
+        catalogs[at].as_ref().is_some_and(|catalog| catalog.id.origin.as_deref() == origin)
+    };
+    for (origin, warehouse, is_read_only) in binder.context.catalogs().warehouses() {
+        // A warehouse reads the logs of all of its own tables before it deletes files.
+        if is_in(1, origin) {
+            continue;
+        }
+        if !is_read_only {
+            warehouse.note_unnamed_clone(clone, source, is_in(0, origin)).await?;
+        } else if is_in(0, origin) || warehouse.holds(source.table())? {
             binder.context.notices.add(format!(
                 "Warning: {} is READ_ONLY, so it does not learn of the clone. VACUUM or DROP of {source_name} can break it.",
-                own.name()
+                origin.unwrap_or_default()
             ));
-            Ok(())
-        }
-        (Some(own), _) => own.note_unnamed_clone(clone, source.table(), true).await,
-        (None, Some(other)) if other.id.origin.is_none() => Ok(()),
-        (None, _) => {
-            binder
-                .context
-                .catalogs()
-                .warehouse
-                .note_unnamed_clone(clone, source.table(), false)
-                .await
         }
     }
+    Ok(())
 }

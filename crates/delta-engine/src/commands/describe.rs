@@ -3,7 +3,7 @@
 use arrow::array::{Array, RecordBatch};
 use delta_catalog::View;
 use delta_error::{Error, ErrorClass, Result};
-use delta_log::{Field, Snapshot, same_name};
+use delta_log::{Field, FileList, Snapshot, same_name};
 use delta_spark::Type;
 use delta_spark::text::to_text;
 use delta_syntax::TableName;
@@ -168,12 +168,12 @@ pub(super) async fn history(
 
 pub(super) async fn detail(
     snapshot: &Snapshot,
+    files: &FileList,
     table: &TableName,
     time_zone: &str,
 ) -> Result<RecordBatch> {
     let metadata = snapshot.metadata();
     let protocol = snapshot.protocol();
-    let files = snapshot.files(None).await?;
     let last = if snapshot.is_preview() { Vec::new() } else { snapshot.history(Some(1)).await? };
     let name = match table {
         TableName::Named { .. } => Some(table.to_string()),

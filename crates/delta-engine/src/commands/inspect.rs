@@ -16,10 +16,15 @@ pub(super) async fn inspect(
 ) -> Result<RecordBatch> {
     let context = binder.context;
     let zone = context.time_zone();
-    if let Inspection::Describe { table, version: None, .. } = &inspection
+    if let Inspection::Describe { table, version: None, .. } | Inspection::Columns(table) =
+        &inspection
         && binder.information_schema(table).await?.is_some()
     {
-        return describe::query(&binder.query(&QueryText::all_of(table)).await?);
+        let query = binder.query(&QueryText::all_of(table)).await?;
+        return match inspection {
+            Inspection::Columns(_) => show::columns(query.names().iter().map(String::as_str)),
+            _ => describe::query(&query),
+        };
     }
     if let Inspection::Describe { table, version: None, .. }
     | Inspection::Columns(table)
@@ -62,7 +67,8 @@ pub(super) async fn inspect(
             describe::history(&binder.committed(&table).await?, limit, zone).await
         }
         Inspection::Detail(table) => {
-            describe::detail(&binder.snapshot(&table).await?, &table, zone).await
+            let snapshot = binder.snapshot(&table).await?;
+            describe::detail(&snapshot, &binder.all_files(&snapshot).await?, &table, zone).await
         }
         Inspection::Health(table) => {
             health::describe(context, &binder.committed(&table).await?, &table).await
@@ -85,7 +91,8 @@ pub(super) async fn inspect(
             binder.snapshot(&table).await?.schema().fields().iter().map(delta_log::Field::name),
         ),
         Inspection::Partitions(table) => {
-            show::partitions(&binder.snapshot(&table).await?, &table, zone).await
+            let snapshot = binder.snapshot(&table).await?;
+            show::partitions(&snapshot, &binder.all_files(&snapshot).await?, &table, zone)
         }
         Inspection::Properties { table, key } => {
             show::properties(show::all_properties(&binder.snapshot(&table).await?), key.as_deref())

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::catalog::open_container;
 use super::details::Details;
 use super::show::matches;
-use crate::bind::Binder;
+use crate::bind::{Binder, INFORMATION_SCHEMA};
 use crate::rows::table as rows;
 
 pub(super) async fn catalogs(binder: &Binder<'_>, pattern: Option<&str>) -> Result<RecordBatch> {
@@ -46,11 +46,19 @@ pub(super) async fn objects(
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<RecordBatch> {
-    let (catalog, schema) = binder.schema(schema).await?;
-    let mut stored = binder.list(&catalog, &schema).await?;
-    stored.retain(|(_, object)| !only_views || matches!(object, Object::View(_)));
+    let (schema, stored): (_, Vec<_>) = match binder.information_tables(schema).await? {
+        Some((_, names)) => {
+            (INFORMATION_SCHEMA.to_owned(), names.into_iter().map(str::to_owned).collect())
+        }
+        None => {
+            let (catalog, schema) = binder.schema(schema).await?;
+            let mut stored = binder.list(&catalog, &schema).await?;
+            stored.retain(|(_, object)| !only_views || matches!(object, Object::View(_)));
+            (schema, stored.into_iter().map(|(full, _)| full.name.name).collect())
+        }
+    };
     let temporary = binder.context.session.temporary_views.keys().map(|name| ("", name));
-    let all = stored.iter().map(|(full, _)| (schema.as_str(), &full.name.name)).chain(temporary);
+    let all = stored.iter().map(|name| (schema.as_str(), name)).chain(temporary);
     rows(
         if only_views {
             "namespace STRING, viewName STRING, isTemporary BOOLEAN"

@@ -9,7 +9,7 @@ use arrow::compute::take_record_batch;
 use arrow::row::{RowConverter, SortField};
 use delta_catalog::View;
 use delta_error::{Error, Result};
-use delta_log::{Field, Identity, Snapshot};
+use delta_log::{Field, FileList, Identity, Snapshot};
 use delta_syntax::{TableName, quote_name, quote_text};
 use serde_json::json;
 
@@ -50,15 +50,16 @@ pub(super) fn columns<'a>(names: impl Iterator<Item = &'a str>) -> Result<Record
 }
 
 /// Runs SHOW PARTITIONS: returns one row for each partition that has a file, sorted by value.
-pub(super) async fn partitions(
+pub(super) fn partitions(
     snapshot: &Snapshot,
+    files: &FileList,
     table: &TableName,
     time_zone: &str,
 ) -> Result<RecordBatch> {
     if snapshot.schema().partition_columns().is_empty() {
         return Err(Error::invalid(format!("{table} is not partitioned")));
     }
-    let (fields, columns) = partition_values(snapshot, &snapshot.files(None).await?, time_zone)?;
+    let (fields, columns) = partition_values(snapshot, files, time_zone)?;
     let converter = RowConverter::new(
         fields.iter().map(|field| SortField::new(field.data_type().clone())).collect(),
     )?;
@@ -180,12 +181,13 @@ pub(super) fn create_view_statement(
         .collect();
     let kind = if is_temporary { "TEMPORARY VIEW" } else { "VIEW" };
     let statement = format!(
-        "CREATE {kind} {name} (\n  {}){}{}\nAS {}",
+        "CREATE {kind} {name} (\n  {}){}{}{}\nAS {}",
         columns.join(",\n  "),
         comment(&view.comment),
         properties_clause(
             view.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()))
         ),
+        if view.keeps_types() { "\nWITH SCHEMA COMPENSATION" } else { "" },
         view.query
     );
     rows("createtab_stmt STRING", [json!([statement])], "UTC")

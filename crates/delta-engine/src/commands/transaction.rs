@@ -65,20 +65,44 @@ async fn commit(context: &StatementContext, transaction: &OpenTransaction) -> Re
         return Ok(Report::new("Committed. The transaction had written nothing.".to_owned()));
     };
     let what = format!("Committed {} to {}", counted(writes.len() as u64, "write"), target.name);
-    let written = writes.commit(&transaction.reads, context.state().task_ctx()).await;
-    let written = written.map_err(|error| match Error::from(error) {
-        error if error.class() == ErrorClass::CommitOutcomeUnknown => error,
-        error => error.with_advice("The whole transaction is rolled back, so start again at BEGIN"),
-    })?;
-    if let Some(registration) = target.registration {
-        registration.complete().await?;
-    }
+    let commit = writes.commit(&transaction.reads, context.state().task_ctx());
+    let mut has_committed = false;
+    let commit = async { commit.await.inspect(|_| has_committed = true) };
+    let written = match named(target.registration, commit).await {
+        Ok(written) => written,
+        Err(error) if has_committed || error.class() == ErrorClass::CommitOutcomeUnknown => {
+            return Err(error);
+        }
+        Err(mut error) => {
+            if let Some(base) = &base
+                && delta_log::has_log(base.table()).await.is_ok_and(|has_log| !has_log)
+            {
+                let message = format!("another process has dropped {}", target.name);
+                error = Error::new(ErrorClass::TableOrViewNotFound, message);
+            }
+            return Err(
+                error.with_advice("The whole transaction is rolled back, so start again at BEGIN")
+            );
+        }
+    };
     let rows = written.rows_inserted + written.rows_updated + written.rows_deleted;
     Ok(Report::of_commit(&what, rows, written.version).of_write(
         &target.name,
         base.as_ref(),
         written,
     ))
+}
+
+/// Runs `commit`, and gives the table its name if it is new.
+async fn named(
+    registration: Option<Registration>,
+    commit: impl Future<Output = delta_provider::Result<WriteReport>>,
+) -> Result<WriteReport> {
+    let commit = Box::pin(async { Ok(commit.await?) });
+    match registration {
+        Some(registration) => registration.around(commit).await,
+        None => commit.await,
+    }
 }
 
 /// Commits a statement's write to `table`, or adds it to the open transaction.
@@ -89,11 +113,7 @@ pub(super) async fn commit_or_keep(
     registration: Option<Registration>,
 ) -> Result<WriteReport> {
     let Some(transaction) = context.transaction() else {
-        let written = write.commit().await?;
-        if let Some(registration) = registration {
-            registration.complete().await?;
-        }
-        return Ok(written);
+        return named(registration, write.commit()).await;
     };
     // A statement that is reported as cancelled must not become part of the transaction.
     let _keeping = context.progress().begin_commit()?;

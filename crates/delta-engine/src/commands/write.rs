@@ -13,7 +13,7 @@ use url::Url;
 use super::{change_rows, create_table, insert, transaction};
 use crate::bind::{Binder, SparkCompiler};
 use crate::output::Report;
-use crate::state::app_writes::Fingerprint;
+use crate::state::app_writes::{AppUse, Claim, Fingerprint};
 use crate::state::{Registration, StatementContext, settings};
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
@@ -103,12 +103,26 @@ pub(super) fn announce_mapping(context: &StatementContext, columns: &[Field]) ->
     notice.map(|notice| context.notices.add(notice)).is_some()
 }
 
+fn app_use(context: &StatementContext, app: (&str, i64)) -> Option<AppUse> {
+    context.transaction()?.app_use(app)
+}
+
 /// Makes the write idempotent if the session has set `txnAppId` and `txnVersion`.
 pub(super) fn once(context: &StatementContext, write: DeltaWrite) -> Result<DeltaWrite> {
     Ok(match settings::app_version(&context.session)? {
+        // The transaction's commit has the version already, and must not skip its own writes.
+        Some(app) if app_use(context, app).is_some_and(|earlier| !earlier.is_repeat) => write,
         Some((app_id, version)) => write.with_app_version(app_id, version),
         None => write,
     })
+}
+
+fn version_taken(table: &TableName, (app_id, version): (&str, i64)) -> Error {
+    Error::invalid(format!(
+        "another write to {table} has used txnVersion {version} of the application '{app_id}', so this \
+         one would be skipped. SET {} to a higher number, or RESET it and txnAppId",
+        settings::APP_VERSION
+    ))
 }
 
 impl Prepared {
@@ -173,15 +187,36 @@ impl Prepared {
         let key = app.zip(target).map(|((app_id, _), target)| (app_id.to_owned(), target));
         // Claim `txnVersion` before writing, because a write that fails with an unknown outcome may
         // still have committed.
-        let has_version =
-            key.as_ref().is_none_or(|key| context.session.app_writes.claim(key, fingerprint));
+        let earlier = app.and_then(|app| app_use(context, app));
+        let claim = key.as_ref().map(|key| {
+            if earlier.as_ref().is_some_and(|earlier| !earlier.is_retry) {
+                context.session.app_writes.join(key, fingerprint);
+            }
+            context.session.app_writes.claim(key, fingerprint)
+        });
         let mut written = WriteReport::default();
         if let Some(plan) = plan {
             let may_exist = matches!(kind, Kind::Create { may_exist: true, .. });
             let staged = plan.stage(context.state().task_ctx()).await?;
+            let is_repeat = staged.report().is_repeat;
+            if let Some(app) = app.filter(|_| is_repeat && claim == Some(Claim::Taken)) {
+                return Err(version_taken(&table, app));
+            }
             match transaction::commit_or_keep(context, &table, staged, registration.clone()).await {
                 Err(error) if may_exist && error.is_conflict() => kind = Kind::Exists,
                 outcome => written = outcome?,
+            }
+            if let Some(((app_id, version), open)) = app.zip(context.transaction())
+                && earlier.is_none()
+            {
+                let is_retry = is_repeat && claim == Some(Claim::Retry);
+                open.note_app_use(AppUse {
+                    app_id: app_id.to_owned(),
+                    version,
+                    is_repeat,
+                    is_retry,
+                })
+                .await;
             }
         }
         if let Some(registration) =
@@ -190,18 +225,11 @@ impl Prepared {
             registration.complete().await?;
         }
         if let Some((app_id, version)) = app.filter(|_| written.is_repeat) {
-            if !has_version {
-                return Err(Error::invalid(format!(
-                    "another write to {table} has used txnVersion {version} of the application '{app_id}', so this \
-                     one would be skipped. SET {} to a higher number, or RESET it and txnAppId",
-                    settings::APP_VERSION
-                )));
-            }
             return Ok(Report::new(format!(
                 "Skipped: {table} already has version {version} of the application '{app_id}', or a later one."
             )));
         }
-        if let Some(key) = key {
+        if let Some(key) = key.filter(|_| earlier.is_none()) {
             context.session.app_writes.record(key, fingerprint);
         }
         let inserted = counted(written.rows_inserted, "row");

@@ -13,26 +13,55 @@ type Key = (String, Url);
 pub(crate) type Fingerprint = Option<blake3::Hash>;
 
 /// For each application and table, the write that has used the session's `txnVersion` since that
-/// setting was last set.
+/// setting was last set, or the writes of the transaction that has.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct AppWrites(Arc<Mutex<HashMap<Key, Fingerprint>>>);
+pub(crate) struct AppWrites(Arc<Mutex<HashMap<Key, Vec<Fingerprint>>>>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Claim {
+    First,
+    /// The same write has reserved the `txnVersion` before.
+    Retry,
+    /// A different write has reserved it.
+    Taken,
+}
+
+/// The `txnVersion` that a transaction's first write has used, which covers its later writes too.
+#[derive(Debug, Clone)]
+pub(crate) struct AppUse {
+    pub app_id: String,
+    pub version: i64,
+    /// Whether the table had the version already, so that the writes are skipped.
+    pub is_repeat: bool,
+    /// Whether the session has run the transaction before, so that its writes are known.
+    pub is_retry: bool,
+}
 
 impl AppWrites {
-    fn writes(&self) -> MutexGuard<'_, HashMap<Key, Fingerprint>> {
+    fn writes(&self) -> MutexGuard<'_, HashMap<Key, Vec<Fingerprint>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Reserves the `txnVersion` for `write`. Returns false if a different write has reserved it.
-    pub(crate) fn claim(&self, key: &Key, write: Fingerprint) -> bool {
+    /// Reserves the `txnVersion` for `write`.
+    pub(crate) fn claim(&self, key: &Key, write: Fingerprint) -> Claim {
         let mut writes = self.writes();
         match writes.get(key) {
-            Some(earlier) => write.is_some() && *earlier == write,
-            None => writes.insert(key.clone(), write).is_none(),
+            Some(earlier) if write.is_some() && earlier.contains(&write) => Claim::Retry,
+            Some(_) => Claim::Taken,
+            None => {
+                writes.insert(key.clone(), vec![write]);
+                Claim::First
+            }
         }
+    }
+
+    /// Adds a further write of the transaction that has the `txnVersion`.
+    pub(crate) fn join(&self, key: &Key, write: Fingerprint) {
+        self.writes().entry(key.clone()).or_default().push(write);
     }
 
     /// Assigns the `txnVersion` to a write that has committed, replacing any failed write's claim.
     pub(crate) fn record(&self, key: Key, write: Fingerprint) {
-        self.writes().insert(key, write);
+        self.writes().insert(key, vec![write]);
     }
 }

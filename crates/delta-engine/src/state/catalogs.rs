@@ -17,7 +17,7 @@ use delta_syntax::TableName;
 pub(crate) struct CatalogId {
     /// The attachment in which `name` is looked up first, or `None` for the session's warehouse.
     pub origin: Option<String>,
-    /// The name in lower case. [`DEFAULT_CATALOG`] stands for the origin itself.
+    /// The name in lower case. [`DEFAULT_CATALOG`] stands for the origin's warehouse or server.
     pub name: String,
 }
 
@@ -63,6 +63,8 @@ impl Namespace {
 #[derive(Debug, Clone)]
 pub(crate) struct Attached {
     pub source: Source,
+    /// The catalog of `source` that the attachment's name stands for.
+    pub catalog: String,
     pub is_read_only: bool,
 }
 
@@ -85,6 +87,7 @@ pub(crate) struct Catalogs {
 #[derive(Debug, Clone)]
 pub(crate) struct OpenCatalog {
     pub id: CatalogId,
+    name: String,
     is_read_only: bool,
     catalog: Arc<dyn Catalog>,
 }
@@ -107,11 +110,7 @@ impl Deref for OpenCatalog {
 impl OpenCatalog {
     /// Returns the name to show, which for an attached catalog is the one that it was attached as.
     pub(crate) fn name(&self) -> &str {
-        self.id
-            .origin
-            .as_deref()
-            .filter(|_| self.id.name == DEFAULT_CATALOG)
-            .unwrap_or(&self.id.name)
+        &self.name
     }
 
     /// Returns the name of an object that need not exist. Its schema must.
@@ -182,8 +181,8 @@ impl Catalogs {
         }
         let attached = self
             .attached
-            .contains_key(&id.name)
-            .then(|| CatalogId { origin: Some(id.name.clone()), name: DEFAULT_CATALOG.to_owned() });
+            .get(&id.name)
+            .map(|own| CatalogId { origin: Some(id.name.clone()), name: own.catalog.clone() });
         // In a session an attachment comes first, so that nobody else can take its name away.
         let candidates = if id.origin.is_none() {
             [attached, Some(id.clone())]
@@ -202,16 +201,19 @@ impl Catalogs {
     async fn find_in_origin(&self, id: CatalogId) -> Result<Option<OpenCatalog>> {
         let origin = id.origin.as_ref().map(|origin| self.attached.get(origin));
         let is_read_only = origin.flatten().is_some_and(|own| own.is_read_only);
+        let is_attachment = origin.flatten().is_some_and(|own| own.catalog == id.name);
+        let name = id.origin.clone().filter(|_| is_attachment).unwrap_or_else(|| id.name.clone());
+        let opened = |catalog| OpenCatalog { id: id.clone(), name, is_read_only, catalog };
         let warehouse = match origin.map(|own| own.map(|own| &own.source)) {
             None => &self.warehouse,
             Some(Some(Source::Warehouse(warehouse))) => warehouse,
             Some(Some(Source::Server(server))) if id.name == DEFAULT_CATALOG => {
-                return Ok(Some(OpenCatalog { id, is_read_only, catalog: Arc::clone(server) }));
+                return Ok(Some(opened(Arc::clone(server))));
             }
             Some(_) => return Ok(None),
         };
         let catalog = warehouse.find_catalog(&id.name).await?;
-        Ok(catalog.map(|catalog| OpenCatalog { id, is_read_only, catalog: Arc::new(catalog) }))
+        Ok(catalog.map(|catalog| opened(Arc::new(catalog))))
     }
 
     /// Like [`Self::find`], but requires the catalog to exist.
@@ -231,12 +233,23 @@ impl Catalogs {
             .about(name)
     }
 
+    /// Returns the session's warehouse and then the attached ones, each with the name of its
+    /// attachment and whether that is READ_ONLY.
+    pub(crate) fn warehouses(&self) -> impl Iterator<Item = (Option<&str>, &FolderCatalog, bool)> {
+        let attached = self.attached.iter().filter_map(|(name, own)| match &own.source {
+            Source::Warehouse(warehouse) => {
+                Some((Some(name.as_str()), warehouse, own.is_read_only))
+            }
+            Source::Server(_) => None,
+        });
+        [(None, &self.warehouse, false)].into_iter().chain(attached)
+    }
+
     /// Returns the shallow clones that use files of `source`, as far as any warehouse of the session
     /// knows them.
     pub(crate) async fn clones_of(&self, source: &TableStore) -> Result<Vec<ShallowClone>> {
         let mut clones = self.warehouse.clones_of(source).await?;
-        for Attached { source: catalog, .. } in self.attached.values() {
-            let Source::Warehouse(warehouse) = catalog else { continue };
+        for (_, warehouse, _) in self.warehouses().skip(1) {
             for mut clone in warehouse.clones_of(source).await? {
                 if clones.iter().all(|known| known.location != clone.location) {
                     clone.name = format!("delta.`{}`", clone.location.trim_end_matches('/'));
@@ -245,33 +258,5 @@ impl Catalogs {
             }
         }
         Ok(clones)
-    }
-}
-
-/// The name of a table that a statement creates or registers.
-#[derive(Debug, Clone)]
-pub(crate) struct Registration {
-    pub name: FullName,
-    pub table: TableStore,
-    /// Whether the table has a LOCATION. A managed table has its name from its first commit on.
-    pub is_external: bool,
-    /// Whether the statement creates the table, rather than registering an existing one.
-    pub is_new: bool,
-}
-
-impl Registration {
-    /// Gives the table its name, once the table exists.
-    pub(crate) async fn complete(self) -> Result<()> {
-        let Self { name: FullName { catalog, name }, table, is_external, is_new } = self;
-        if !is_external || catalog.register_table(&name, &table, is_new).await? {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorClass::TableOrViewAlreadyExists,
-            format!(
-                "the name `{}` was taken meanwhile. The table is at `{table}`, and has no name",
-                name.name
-            ),
-        ))
     }
 }

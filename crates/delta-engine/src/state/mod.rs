@@ -10,6 +10,7 @@ pub(crate) mod app_writes;
 mod catalogs;
 mod dynamic_sql;
 mod engine;
+mod registration;
 mod session;
 pub(crate) mod settings;
 mod spark_settings;
@@ -19,12 +20,11 @@ mod temp_files;
 mod transaction;
 pub(crate) mod variables;
 
-pub(crate) use catalogs::{
-    Attached, CatalogId, FullName, Namespace, OpenCatalog, Registration, Source,
-};
+pub(crate) use catalogs::{Attached, CatalogId, FullName, Namespace, OpenCatalog, Source};
 pub(crate) use dynamic_sql::Runnable;
 pub use engine::Engine;
 pub(crate) use engine::EngineOptions;
+pub(crate) use registration::Registration;
 pub(crate) use session::SessionData;
 pub use statement::{Distributor, StatementContext};
 pub use task_settings::TaskSettings;

@@ -46,7 +46,7 @@ const DEFAULT_MAX_RERUNS: u32 = 100;
 
 /// The first parts of the names that cannot be a user's own settings, since such a setting would
 /// seem to have an effect and have none.
-const RESERVED: [&str; 10] = [
+const RESERVED: [&str; 13] = [
     "cluster",
     "datafusion",
     "delta",
@@ -54,8 +54,11 @@ const RESERVED: [&str; 10] = [
     "hive",
     "mapreduce",
     "pipelines",
+    "search_path",
     "spark",
+    "statement_timeout",
     "storage",
+    "time_zone",
     "transaction",
 ];
 

@@ -101,6 +101,7 @@ const TUNING: &[&str] = &[
 /// The settings that change Spark's results, each with the one value that holds here.
 const FIXED: &[(&str, &str)] = &[
     ("ansi_mode", "true"),
+    ("autocommit", "true"),
     ("hive.exec.dynamic.partition", "true"),
     ("hive.exec.dynamic.partition.mode", "nonstrict"),
     ("legacy_time_parser_policy", "CORRECTED"),

@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use delta_catalog::View;
+use delta_catalog::{FolderCatalog, View};
 use delta_error::{Notices, Result};
 use delta_files::FileContext;
 use delta_log::{Progress, Snapshot, TableStore};
@@ -63,6 +63,8 @@ pub struct StatementContext {
     pub max_sample_files: Option<usize>,
     /// The values of the statement's parameters.
     pub(crate) parameters: Parameters,
+    /// The warehouse whose pipelines the statement concerns, if that is an attached one.
+    pub(crate) other_warehouse: Option<FolderCatalog>,
 }
 
 impl StatementContext {
@@ -81,6 +83,7 @@ impl StatementContext {
             progress,
             max_sample_files: None,
             parameters: Parameters::default(),
+            other_warehouse: None,
         }
     }
 
@@ -160,7 +163,7 @@ impl StatementContext {
     /// Returns the catalog, snapshot cache and time zone, as `delta-sources` needs them.
     pub fn warehouse(&self) -> Warehouse<'_> {
         Warehouse {
-            catalog: &self.catalogs().warehouse,
+            catalog: self.other_warehouse.as_ref().unwrap_or(&self.catalogs().warehouse),
             snapshots: &self.session.engine.snapshots,
             state: self.state(),
             time_zone: self.time_zone(),

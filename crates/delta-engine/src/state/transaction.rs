@@ -10,7 +10,9 @@ use delta_provider::{ReadLog, StagedWrite, WriteSequence};
 use delta_syntax::TableName;
 use url::Url;
 
-use super::catalogs::{CatalogId, FullName, Registration};
+use super::app_writes::AppUse;
+use super::catalogs::{CatalogId, FullName};
+use super::registration::Registration;
 
 /// An open transaction. The copies of a session that its statements run on share it.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ struct Seen {
     target: Option<Target>,
     /// Each savepoint's name with the number of writes before it, oldest first.
     savepoints: Vec<(String, usize)>,
+    /// Each `txnVersion` that is in use, with the number of writes up to its first.
+    apps: Vec<(AppUse, usize)>,
 }
 
 /// The one table that a transaction writes.
@@ -138,6 +142,18 @@ impl OpenTransaction {
         Ok(())
     }
 
+    /// Returns how an earlier write of the transaction has used this `txnVersion`, if one has.
+    pub(crate) fn app_use(&self, (app_id, version): (&str, i64)) -> Option<AppUse> {
+        let is_same = |own: &&AppUse| own.app_id == app_id && own.version == version;
+        self.seen().apps.iter().map(|(own, _)| own).find(is_same).cloned()
+    }
+
+    /// Notes that the newest write has used a `txnVersion`.
+    pub(crate) async fn note_app_use(&self, app: AppUse) {
+        let writes = self.writes.lock().await;
+        self.seen().apps.push((app, writes.len()));
+    }
+
     /// Sets a savepoint, which hides any earlier one of the same name until it is released.
     pub(crate) async fn savepoint(&self, name: &str) {
         let writes = self.writes.lock().await;
@@ -168,6 +184,7 @@ impl OpenTransaction {
         writes.truncate(kept).await;
         let seen = &mut *self.seen();
         seen.savepoints.truncate(position + 1);
+        seen.apps.retain(|(_, writes)| *writes <= kept);
         let left = seen.target.take().zip(writes.preview().cloned());
         seen.target = left.map(|(target, preview)| Target { preview, ..target });
         Ok(undone)

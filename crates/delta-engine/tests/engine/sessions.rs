@@ -195,3 +195,25 @@ async fn a_cancelled_write_has_deleted_its_files_when_it_returns() {
     assert_eq!(entries(), 1);
     canceller.join().unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_a_drop_and_a_rename_that_race_exactly_one_succeeds() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = Session::builder(folder.path()).build().unwrap();
+    for round in 0..40 {
+        run(&mut session, &format!("CREATE TABLE a{round} AS SELECT 7 AS id")).await;
+        let start = |sql: String, delay: u64| {
+            let mut session = session.fork();
+            tokio::spawn(async move {
+                tokio::time::sleep(Duration::from_micros(delay)).await;
+                session.execute(&sql).await.is_ok()
+            })
+        };
+        let drop = start(format!("DROP TABLE a{round}"), 0);
+        let rename = start(format!("ALTER TABLE a{round} RENAME TO b{round}"), 700 * round);
+        let (is_dropped, is_renamed) = (drop.await.unwrap(), rename.await.unwrap());
+        assert_ne!(is_dropped, is_renamed, "round {round}");
+        let rows = run_with(&mut session, &format!("FROM b{round}"), Progress::default()).await;
+        assert_eq!(rows.ok(), is_renamed.then(|| vec!["7".to_owned()]), "round {round}");
+    }
+}

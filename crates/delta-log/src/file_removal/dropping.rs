@@ -95,6 +95,22 @@ pub async fn has_unfinished_drop(table: &TableStore) -> Result<bool> {
     Ok(read_marker(table).await?.is_some() && !has_log(table).await?)
 }
 
+/// Checks that no drop of the table has begun.
+///
+/// # Errors
+///
+/// Fails if one is under way or was interrupted, or on a storage error.
+pub async fn check_not_dropping(table: &TableStore) -> Result<()> {
+    if table.file(MARKER)?.read_if_present().await?.is_none() {
+        return Ok(());
+    }
+    let problem = format!(
+        "a DROP of it is under way or was interrupted. Run DROP again, or keep the table by \
+         deleting `{table}/{MARKER}`"
+    );
+    Err(Error::invalid_input(problem).in_table(table))
+}
+
 /// Deletes the files of a table that was dropped here, and the folder if that leaves it empty.
 /// Does nothing without [an unfinished drop](has_unfinished_drop).
 ///
@@ -134,11 +150,36 @@ impl PlannedDrop {
     /// Fails on a storage error. The table is then intact, gone or unreadable, but never reverts to
     /// an older version.
     pub async fn commit(self) -> Result<()> {
+        self.commit_if(async { Ok(()) }).await
+    }
+
+    /// Like [`Self::commit`], unless `check` fails. It runs once [`check_not_dropping`] fails, so of
+    /// a drop and another change that each look for the other, at least one gives way.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Self::commit`] does, or with the error of `check`, which leaves the table intact.
+    pub async fn commit_if<E: From<Error>>(
+        self,
+        check: impl Future<Output = Result<(), E>>,
+    ) -> Result<(), E> {
+        let table = self.table.clone();
+        if !self.announce().await? {
+            return Ok(());
+        }
+        if let Err(refusal) = check.await {
+            let withdrawal = async { Ok::<_, Error>(table.file(MARKER)?.delete().await?) };
+            return withdrawal.await.map_err(E::from).and(Err(refusal));
+        }
+        Ok(delete_folder(&table, LOG_FOLDER).await?)
+    }
+
+    /// Writes the marker. Returns false if a concurrent statement has already dropped the table.
+    async fn announce(self) -> Result<bool> {
         let Self { table, snapshot, mut own, .. } = self;
         if let Some(planned) = snapshot {
             let latest = match planned.refresh().await {
-                // A concurrent statement has already dropped the table.
-                Err(error) if error.kind() == ErrorKind::NotATable => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::NotATable => return Ok(false),
                 latest => latest?,
             };
             if latest.version() != planned.version() || latest.metadata() != planned.metadata() {
@@ -148,7 +189,7 @@ impl PlannedDrop {
         let file = table.file(MARKER)?;
         let marker = serde_json::to_vec(&Marker { version: MARKER_VERSION, files: own });
         file.replace(marker.map_err(|error| file.write_failed(error))?.into(), |_| false).await?;
-        delete_folder(&table, LOG_FOLDER).await
+        Ok(true)
     }
 }
 

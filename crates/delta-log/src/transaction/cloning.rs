@@ -31,6 +31,7 @@ impl Transaction {
     ) -> Result<(Self, Changes)> {
         source.check_committed()?;
         let transaction = Self::with_definition_of(source, table, replaced).await?;
+        transaction.check_removable()?;
         let mut entries = absolute_entries(&source.files(None).await?)?;
         let mut changes = Changes::default();
         if let Some(base) = replaced {
@@ -64,6 +65,7 @@ impl Transaction {
         replaced: Option<&Snapshot>,
     ) -> Result<(Self, Changes)> {
         let mut transaction = Self::with_definition_of(source, table, replaced).await?;
+        transaction.check_removable()?;
         transaction
             .state
             .edit_columns(|columns| columns.iter_mut().for_each(Field::reset_identity));
@@ -99,7 +101,6 @@ impl Transaction {
         }
         state.metadata.properties.name_tracking_columns(environment);
         if let Some(base) = replaced {
-            Self::new(base)?.check_removable()?;
             let request = ProtocolRequest::of(&state.protocol);
             state.protocol = Protocol::lowest_for(
                 Some(base.protocol()),

@@ -17,7 +17,7 @@ use crate::log_source::source_of;
 use crate::paths::identity;
 use crate::snapshot::{Snapshot, read_schema};
 use crate::table_state::TableState;
-use crate::vacuum_runs::STARTED as VACUUM_STARTED;
+use crate::vacuum_runs::{STARTED as VACUUM_STARTED, may_delete_since};
 
 /// How many concurrent commits are read into memory at once.
 const WINNERS_PER_STEP: usize = 64;
@@ -116,6 +116,10 @@ impl Pending<'_> {
             (Conflict::ConcurrentTransaction, "changed the same metadata domain")
         } else if transaction.restores && winner.info.text("operation") == Some(VACUUM_STARTED) {
             (Conflict::ConcurrentWrite, "may delete the files of the older version")
+        } else if may_delete_since(&winner.info, transaction.started_at)
+            && self.changes.actions.iter().any(|action| matches!(action, FileAction::Add(_)))
+        {
+            (Conflict::ConcurrentWrite, "may delete the files that were written for this commit")
         } else {
             return Ok(());
         };

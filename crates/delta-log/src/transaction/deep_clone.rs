@@ -64,6 +64,10 @@ impl Transaction {
         let mut actions: Vec<_> =
             current.filter(|file| !kept.contains(file.path())).map(|file| file.removal()).collect();
 
+        if !actions.is_empty() {
+            transaction.check_removable()?;
+        }
+
         let bytes =
             pairs.iter().filter(|(_, copy)| copy.is_none()).map(|(file, _)| file.size()).sum();
         transaction.table.progress().begin("copying", bytes);

@@ -59,6 +59,8 @@ pub struct Transaction {
     state: TableState,
     /// The version that the transaction started from, or `None` if it creates the table.
     base: Option<Snapshot>,
+    /// When the transaction started, in milliseconds. None of its files is older.
+    started_at: i64,
     /// Whether the transaction replaces the table's definition and all of its rows.
     replaces: bool,
     /// Whether to commit even without changes, in order to record the operation in the history.
@@ -168,6 +170,7 @@ impl Transaction {
 
     fn start(table: TableStore, state: TableState, base: Option<Snapshot>) -> Self {
         Self {
+            started_at: table.environment().now(),
             table,
             state,
             base,

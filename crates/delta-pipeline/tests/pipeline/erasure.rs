@@ -266,3 +266,16 @@ async fn the_event_log_quotes_no_value() {
         ""
     );
 }
+
+#[tokio::test]
+async fn an_erasure_through_attach_follows_that_warehouses_pipelines() {
+    let lake = Lake::new();
+    let stream = "CREATE STREAMING TABLE b AS FROM STREAM s";
+    lake.sql("CREATE TABLE s AS SELECT 1 AS id").await;
+    lake.run(stream).await;
+    let attach = format!("ATTACH '{}' AS x", lake.folder.path().display());
+    let erase = "INSERT INTO x.default.s VALUES (2), (3); ERASE FROM x.default.s WHERE id = 2";
+    Lake::new().sql(&format!("{attach}; {erase}")).await;
+    lake.run(stream).await;
+    assert_eq!(lake.sql("FROM b").await, "1; 3");
+}

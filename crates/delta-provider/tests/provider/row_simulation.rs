@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use delta_provider::Result;
 use delta_provider::delta_log::{Environment, Snapshot};
+use delta_provider::{Error, Result};
 
 use crate::faulty_store::World;
 use crate::model::Model;
@@ -20,17 +20,26 @@ const STEPS: i64 = 4;
 /// The statements that a transaction tried to commit, and what it was told.
 type Attempt = (Vec<Statement>, Outcome);
 
-/// Runs a random transaction. `kept` receives the statements that were not rolled back.
-async fn transact(world: &World, note: i64, kept: &mut Vec<Statement>) -> Result<Option<u64>> {
-    let mut session = Session::new(&Snapshot::latest(&world.table()).await?, note);
+fn random_statements(world: &World) -> Vec<Statement> {
     let random = || Statement::random(|limit| world.below(limit));
-    let statements = match world.below(10) {
+    match world.below(10) {
         0 => vec![Statement::Optimize],
         1 => vec![Statement::ZOrder],
         2..5 => (0..2 + world.below(3)).map(|_| random()).collect(),
         _ => vec![random()],
-    };
-    for statement in statements {
+    }
+}
+
+/// Runs a transaction. `kept` receives the statements that were not rolled back.
+async fn transact(
+    world: &World,
+    note: i64,
+    statements: &[Statement],
+    kept: &mut Vec<Statement>,
+) -> Result<Option<u64>> {
+    let mut session = Session::new(&Snapshot::latest(&world.table()).await?, note);
+    kept.clear();
+    for &statement in statements {
         session.run(statement).await?;
         kept.push(statement);
         if kept.len() > 1 && world.below(5) == 0 {
@@ -47,7 +56,14 @@ async fn writer(world: World, notes: std::ops::Range<i64>, kills: bool) -> Vec<(
         let is_doomed = kills && world.below(3) == 0;
         let process = world.killed_after(if is_doomed { world.below(60) } else { u32::MAX });
         let mut kept = Vec::new();
-        let result = transact(&process, note, &mut kept).await;
+        let statements = random_statements(&world);
+        // A lone statement that loses is run again, which must not make it count twice.
+        let result = loop {
+            match transact(&process, note, &statements, &mut kept).await {
+                Err(Error::Log(error)) if error.conflict().is_some() && statements.len() == 1 => {}
+                result => break result,
+            }
+        };
         let told = if process.is_killed() { Outcome::Unknown } else { outcome(result, false) };
         attempts.push((note, (kept, told)));
     }

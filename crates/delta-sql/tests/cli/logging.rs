@@ -34,6 +34,18 @@ fn the_log_has_timed_spans_and_no_secrets_or_values() {
 }
 
 #[test]
+fn an_error_does_not_quote_the_secret_of_another_statement_on_its_line() {
+    let set = format!("SET storage.aws_secret_access_key =\n'{SECRET}'");
+    let same_line = set.replace('\n', " ");
+    for script in [format!("{set}; SELECT nope"), format!("SELECT nope; {same_line}")] {
+        let folder = tempdir().unwrap();
+        let output: Run = command(&folder, &["-c", &script]).output().unwrap().into();
+        let message = output.stderr;
+        assert!(message.contains("no column `nope`") && !message.contains(SECRET), "{message}");
+    }
+}
+
+#[test]
 fn the_log_is_off_by_default_and_the_flag_overrides_the_variable() {
     assert_eq!(run_script(&[], "").stderr, "");
     assert_eq!(run_script(&["--log", "Off"], "debug").stderr, "");

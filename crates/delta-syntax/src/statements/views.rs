@@ -26,6 +26,8 @@ pub struct CreateView {
     pub comment: Option<String>,
     /// The keys and values in `TBLPROPERTIES`.
     pub properties: Vec<(String, String)>,
+    /// Whether `WITH SCHEMA COMPENSATION` was given.
+    pub keeps_types: bool,
     /// The view's query.
     pub query: ViewQuery,
 }
@@ -59,6 +61,7 @@ impl CreateView {
             columns: Vec::new(),
             comment: None,
             properties: Vec::new(),
+            keeps_types: false,
             query,
         }
     }
@@ -90,11 +93,11 @@ pub(super) fn parse_create(
     let mut text = comment(parser)?;
     let properties = parser.clause("TBLPROPERTIES", |parser| parser.bracketed(property))?;
     text = text.map_or_else(|| comment(parser), |text| Ok(Some(text)))?;
-    // A view's columns have the types that its query gives them now, which is what this asks for.
-    parser.accept("WITH SCHEMA TYPE EVOLUTION");
+    let keeps_types =
+        !parser.accept("WITH SCHEMA TYPE EVOLUTION") && parser.accept("WITH SCHEMA COMPENSATION");
     if parser.accept("WITH SCHEMA") {
         return Err(unsupported_next("WITH SCHEMA", parser)
-            .with_advice("Every view is WITH SCHEMA TYPE EVOLUTION"));
+            .with_advice("Use COMPENSATION or TYPE EVOLUTION"));
     }
     parser.expect("AS")?;
     Ok(CreateView {
@@ -104,6 +107,7 @@ pub(super) fn parse_create(
         columns,
         comment: text,
         properties: properties.unwrap_or_default(),
+        keeps_types,
         query: view_query(parser)?,
     })
 }

@@ -29,6 +29,7 @@ fn view(info: &TableInfo, query: &str, catalog: &str, schema: &str) -> View {
     let columns = columns.into_iter().enumerate().map(|(index, column)| ViewColumn {
         name: column.name.clone(),
         source: context(&format!("query.out.col.{index}")).unwrap_or_else(|| column.name.clone()),
+        data_type: None,
         comment: column.comment.clone(),
     });
     let mut properties = info.properties.clone();

@@ -9,4 +9,5 @@ mod http;
 mod mock_catalog;
 mod mock_store;
 mod requests;
+mod simulation;
 mod tables;

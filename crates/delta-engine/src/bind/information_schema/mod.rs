@@ -22,7 +22,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use delta_error::{Error, ErrorClass, Place, Result, suggestion};
 use delta_resolver::Table;
 use delta_sources::scan;
-use delta_syntax::TableName;
+use delta_syntax::{SchemaName, TableName};
 use serde_json::{Value, json};
 
 use super::{Binder, RunEmbedded};
@@ -35,13 +35,28 @@ pub(crate) const INFORMATION_SCHEMA: &str = "information_schema";
 const SYSTEM: &str = "system";
 
 impl Binder<'_> {
+    /// If `schema` is a catalog's `information_schema`, and no real schema has that name, returns the
+    /// catalog and the names of the tables. `None` stands for the default schema.
+    pub(crate) async fn information_tables(
+        &self,
+        schema: Option<&SchemaName>,
+    ) -> Result<Option<(OpenCatalog, Vec<&'static str>)>> {
+        let name = schema.map_or_else(|| self.namespace().schema, |schema| schema.name.clone());
+        if !name.eq_ignore_ascii_case(INFORMATION_SCHEMA) {
+            return Ok(None);
+        }
+        let catalog = self.catalog(schema.and_then(|schema| schema.catalog.as_deref())).await?;
+        let is_real = catalog.find_schema(&name).await?.is_some();
+        Ok((!is_real).then(|| (catalog, KINDS.map(|kind| kind.name).into())))
+    }
+
     /// Opens `table` if it is a table of `information_schema`. A real schema of that name, which an
     /// earlier release or a server may have, takes precedence for the tables that it holds.
     pub(crate) async fn information_schema(&mut self, table: &TableName) -> Result<Option<Table>> {
-        let TableName::Named { catalog, schema: Some(schema), name } = table else {
-            return Ok(None);
-        };
-        if !schema.eq_ignore_ascii_case(INFORMATION_SCHEMA) {
+        let TableName::Named { catalog, schema, name } = table else { return Ok(None) };
+        let schema = schema.clone().unwrap_or_else(|| self.namespace().schema);
+        if !schema.eq_ignore_ascii_case(INFORMATION_SCHEMA) || self.temporary_view(table).is_some()
+        {
             return Ok(None);
         }
         let id = self.catalog_id(catalog.as_deref());

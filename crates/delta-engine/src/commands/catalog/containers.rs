@@ -152,7 +152,15 @@ pub(super) async fn switch_to(
     container: &Container,
     may_be_catalog: bool,
 ) -> Result<String> {
-    let (catalog, schema) = match (open(binder, container).await, container) {
+    let information = match container {
+        Container::Schema(name) => binder.information_tables(Some(name)).await?,
+        Container::Catalog(_) => None,
+    };
+    let opened = match information {
+        Some((catalog, _)) => Ok((catalog, Some(INFORMATION_SCHEMA.to_owned()))),
+        None => open(binder, container).await,
+    };
+    let (catalog, schema) = match (opened, container) {
         (Err(error), Container::Schema(SchemaName { catalog: None, name }))
             if may_be_catalog
                 && matches!(

@@ -61,8 +61,10 @@ pub(super) async fn drop(
         _ if catalog.is_warehouse() => format!("Dropped table {table} and deleted its files."),
         _ => format!("Dropped table {table}. Its catalog deletes the files."),
     };
-    catalog.drop_object(&name, &object).await?;
-    Ok(message)
+    match catalog.drop_object(&name, &object).await {
+        Err(error) if if_exists && error.class() == ErrorClass::TableOrViewNotFound => absent(),
+        outcome => outcome.map(|()| message),
+    }
 }
 
 pub(super) async fn rename(

@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use delta_catalog::{Description, Object, View, ViewColumn};
 use delta_error::{Error, ErrorClass, Result, counted};
 use delta_log::{TableChange, same_name};
+use delta_resolver::written_type;
+use delta_spark::StructField;
 use delta_syntax::{
     AlterView, Alteration, CreateView, DescriptionChange, IfExists, TableName, ViewQuery,
 };
@@ -20,7 +22,16 @@ pub(super) async fn create(
     session: &mut SessionData,
     create: CreateView,
 ) -> Result<String> {
-    let CreateView { name, if_exists, is_temporary, columns, comment, properties, query } = create;
+    let CreateView {
+        name,
+        if_exists,
+        is_temporary,
+        columns,
+        comment,
+        properties,
+        keeps_types,
+        query,
+    } = create;
     let stored = match &name {
         TableName::Named { schema: None, .. } if is_temporary => None,
         TableName::Named { .. } if !is_temporary => Some(binder.full_name(&name).await?),
@@ -45,7 +56,7 @@ pub(super) async fn create(
     if replaces && if_exists != IfExists::Replace {
         return taken("view");
     }
-    let view = define(binder, stored.as_ref(), &name, columns, query).await?;
+    let view = define(binder, stored.as_ref(), &name, columns, keeps_types, query).await?;
     let view = View { comment, properties: properties.into_iter().collect(), ..view };
     match stored {
         None => drop(session.temporary_views.insert(name.default_alias().to_lowercase(), view)),
@@ -72,6 +83,7 @@ async fn define(
     stored: Option<&FullName>,
     name: &TableName,
     columns: Columns,
+    keeps_types: bool,
     query: ViewQuery,
 ) -> Result<View> {
     let (default_catalog, default_schema) = binder.context.session.namespace_to_store(stored);
@@ -84,14 +96,18 @@ async fn define(
         properties: Default::default(),
         format: View::FORMAT,
     };
-    let names = binder.check_view(stored, name.default_alias(), &query.tree, &view).await?;
-    view.columns = view_columns(columns, names)?;
+    let sources = binder.check_view(stored, name.default_alias(), &query.tree, &view).await?;
+    view.columns = view_columns(columns, sources, keeps_types)?;
     Ok(view)
 }
 
-fn view_columns(mut declared: Columns, sources: Vec<String>) -> Result<Vec<ViewColumn>> {
+fn view_columns(
+    mut declared: Columns,
+    sources: Vec<StructField>,
+    keeps_types: bool,
+) -> Result<Vec<ViewColumn>> {
     if declared.is_empty() {
-        declared.extend(sources.iter().map(|name| (name.clone(), None)));
+        declared.extend(sources.iter().map(|source| (source.name.clone(), None)));
     }
     if declared.len() != sources.len() {
         return Err(Error::new(
@@ -114,7 +130,12 @@ fn view_columns(mut declared: Columns, sources: Vec<String>) -> Result<Vec<ViewC
     Ok(declared
         .into_iter()
         .zip(sources)
-        .map(|((name, comment), source)| ViewColumn { name, source, comment })
+        .map(|((name, comment), source)| ViewColumn {
+            name,
+            data_type: keeps_types.then(|| written_type(&source.ty).to_string()),
+            source: source.name,
+            comment,
+        })
         .collect())
 }
 
@@ -143,7 +164,8 @@ pub(in crate::commands) async fn alter(
     };
     match change {
         AlterView::Query(query) => {
-            let new = define(binder, stored.as_ref(), name, Vec::new(), query).await?;
+            let new = define(binder, stored.as_ref(), name, Vec::new(), view.keeps_types(), query)
+                .await?;
             *view = View { comment: view.comment, properties: view.properties, ..new };
         }
         AlterView::Description(changes) => {

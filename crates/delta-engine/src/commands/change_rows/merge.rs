@@ -83,7 +83,8 @@ impl Scope<'_> {
             _ => vec!["source".to_owned()],
         };
         let alias = qualifier.last().cloned().unwrap_or_default();
-        if self.statement.alias.is(&alias) {
+        let own = super::qualifier(binder, self.statement);
+        if qualifier.iter().rev().zip(own.iter().rev()).all(|(one, other)| same_name(one, other)) {
             return Err(Error::new(
                 ErrorClass::AmbiguousReference,
                 format!(

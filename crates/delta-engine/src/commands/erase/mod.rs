@@ -12,7 +12,7 @@ use delta_error::{Error, Result, counted};
 use delta_log::{Erasure, Operation, Snapshot};
 use delta_provider::DeltaOptimize;
 use delta_sources::{Lineage, Unread};
-use delta_syntax::ChangeRows;
+use delta_syntax::{ChangeRows, TableName};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use serde_json::json;
@@ -126,6 +126,32 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// Returns the context in which to erase from the statement's table. The pipelines that may have
+/// copied its rows are those of the warehouse that holds it.
+async fn in_its_warehouse(
+    context: &StatementContext,
+    statement: &ChangeRows,
+) -> Result<StatementContext> {
+    let binder = new_binder(context);
+    let table = binder.find(&statement.table).await?.into_table(&statement.table)?;
+    let named_in = match &statement.table {
+        TableName::Named { catalog, .. } => Some(binder.catalog(catalog.as_deref()).await?),
+        TableName::Path { .. } => None,
+    };
+    let mut own = context.clone();
+    for (origin, warehouse, _) in context.catalogs().warehouses() {
+        let is_its = match &named_in {
+            Some(catalog) => catalog.id.origin.as_deref() == origin,
+            None => warehouse.holds(&table)?,
+        };
+        if is_its {
+            own.other_warehouse = origin.map(|_| warehouse.clone());
+            break;
+        }
+    }
+    Ok(own)
+}
+
 /// Shortens a dataset's key for display, by omitting the schema `default`.
 fn short(key: &str) -> &str {
     key.strip_prefix("default.").unwrap_or(key)
@@ -139,6 +165,7 @@ pub(super) async fn dry_run(
     context: &StatementContext,
     statement: &ChangeRows,
 ) -> Result<RecordBatch> {
+    let context = &in_its_warehouse(context, statement).await?;
     let scope = Box::pin(Scope::of(context, statement)).await?;
     let Scope { snapshot, erasure, matches, .. } = &scope;
     let row = json!([
@@ -156,6 +183,7 @@ pub(super) async fn dry_run(
 }
 
 pub(crate) async fn warning(context: &StatementContext, statement: &ChangeRows) -> Result<String> {
+    let context = &in_its_warehouse(context, statement).await?;
     let Scope { snapshot, erasure, matches, .. } = Box::pin(Scope::of(context, statement)).await?;
     Ok(format!(
         "This erases {} from {}, and with them all of its history: versions {} to {}. It cannot be undone.\n{STOP_OTHERS}",
@@ -238,6 +266,7 @@ pub(super) async fn run(context: &StatementContext, statement: ChangeRows) -> Re
         ));
     }
     new_binder(context).writable(&statement.table).await?;
+    let context = &in_its_warehouse(context, &statement).await?;
     let scope = Box::pin(Scope::of(context, &statement)).await?;
     let Scope { snapshot, condition, lineage, copies, .. } = &scope;
     let all = async {
