@@ -335,6 +335,7 @@ def test_tokens_are_checked_and_never_shown(ours, unity):
     assert (ours.schema,) in bare.sql(f"{attach}, TOKEN '{unity.token}'); SHOW SCHEMAS IN c")
     for rest, reason in [
         (")", "UNITY_TOKEN"),
+        (f", TOKEN '{unity.token}', READ_ONLY); CREATE TABLE c.{ours.schema}.t (id INT)", "READ_ONLY"),
         (", TOKEN 'dummy-1')", "rejects"),
         (", TOKEN 'dummy-1' x)", "syntax"),
     ]:
