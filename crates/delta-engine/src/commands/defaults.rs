@@ -12,8 +12,6 @@ use super::stored_types::type_of;
 use crate::bind::{SparkCompiler, check_portable, logged_expr, stored_expr};
 use crate::state::StatementContext;
 
-const KEYWORD: &str = "DEFAULT";
-
 /// Fails unless each column default evaluates to the column's type and is also allowed by Spark.
 pub(super) fn check(context: &StatementContext, schema: &Schema) -> Result<()> {
     for (field, sql) in
@@ -53,8 +51,7 @@ pub(super) fn expand(
     value: &mut Expr,
     column: Option<&Field>,
 ) -> Result<()> {
-    let is_keyword = matches!(&value.kind, ExprKind::Name(parts) if matches!(&parts[..], [word] if word.is(KEYWORD) && !word.is_quoted()));
-    if !is_keyword {
+    if !value.is_default_keyword() {
         return Ok(());
     }
     value.kind = match column.and_then(|field| Some((field, field.default_expression()?))) {

@@ -8,7 +8,7 @@ use datafusion::physical_plan::collect;
 use delta_error::{Error, ErrorClass, Place, Result, counted};
 use delta_resolver::{Constant, Table, TableColumn, free_names};
 use delta_spark::Type;
-use delta_syntax::ast::{DataType, Expr, ExprKind, Ident, Relation, Select};
+use delta_syntax::ast::{Body, DataType, Expr, ExprKind, Ident, Relation, Select};
 use delta_syntax::{QueryText, VariableAssignment, VariableChange};
 
 use super::new_binder;
@@ -120,7 +120,12 @@ async fn new_values(
     let (names, values) = match assignment {
         VariableAssignment::Row(names, query) => {
             names.iter().try_for_each(|name| declared(name).map(drop))?;
-            let values = only_row(binder, &query, names.len()).await?;
+            let values = match only_row(binder, &query, names.len()).await {
+                Err(error) if error.class() == ErrorClass::UnresolvedColumn => {
+                    row_with_defaults(binder, query, &names).await?
+                }
+                values => values?,
+            };
             (names, values)
         }
         VariableAssignment::Value(name, value, embedded) => {
@@ -135,15 +140,8 @@ async fn new_values(
             (vec![name], values)
         }
         VariableAssignment::Default(name) => {
-            let default = declared(&name)?.default.as_ref();
-            let parameters = default.map(|own| own.1.clone()).unwrap_or_default();
-            let own = context.clone().with_parameters(parameters);
-            let value = default_value(&mut new_binder(&own), default.map(|own| &own.0)).await;
-            let advice = format!("This is in the default of `{}`", name.value);
-            (
-                vec![name],
-                vec![value.map_err(|error| error.with_advice(&advice).at(Place::Unknown))?],
-            )
+            let value = declared_default(context, &name).await?;
+            (vec![name], vec![value])
         }
     };
     let pairs = names.into_iter().zip(values).map(|(name, value)| {
@@ -151,6 +149,45 @@ async fn new_values(
         value.map_err(|error| error.at(name.span.place())).map(|value| (name, value))
     });
     pairs.collect()
+}
+
+/// Computes the default of the variable `name` again.
+async fn declared_default(context: &StatementContext, name: &Ident) -> Result<Constant> {
+    let declaration = context.session.declared.declaration(name, ErrorClass::UnresolvedVariable)?;
+    let Some((query, parameters)) = &declaration.default else { return Ok(null()) };
+    let context = context.clone().with_parameters(parameters.clone());
+    default_value(&mut new_binder(&context), Some(query)).await.map_err(|error| {
+        error.with_advice(&format!("This is in the default of `{}`", name.value)).at(Place::Unknown)
+    })
+}
+
+/// Like [`only_row`], for a query in whose select list DEFAULT is the keyword and no column.
+async fn row_with_defaults(
+    binder: &mut Binder<'_>,
+    mut text: QueryText,
+    names: &[Ident],
+) -> Result<Vec<Constant>> {
+    let mut positions = Vec::new();
+    if let Body::Select(select) = &mut text.query.body
+        && select.items.len() == names.len()
+    {
+        for (position, item) in select.items.iter_mut().enumerate() {
+            if item.expr.is_default_keyword() {
+                // This comes back as NULL only if there is no row.
+                item.expr = Expr::boolean(true);
+                positions.push(position);
+            }
+        }
+    }
+    let mut values = only_row(binder, &text, names.len()).await?;
+    for position in positions {
+        values[position] = if values[position].value.is_null() {
+            null()
+        } else {
+            declared_default(binder.context, &names[position]).await?
+        };
+    }
+    Ok(values)
 }
 
 /// Returns a row with those of `values` that `reader` names outside of its subqueries, if any.

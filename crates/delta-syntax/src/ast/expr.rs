@@ -11,6 +11,14 @@ pub struct Expr {
     pub span: Span,
 }
 
+impl Expr {
+    /// Returns whether this is the word DEFAULT without quotes.
+    pub fn is_default_keyword(&self) -> bool {
+        matches!(&self.kind, ExprKind::Name(parts)
+            if matches!(&parts[..], [word] if word.is("DEFAULT") && !word.is_quoted()))
+    }
+}
+
 impl From<ExprKind> for Expr {
     fn from(kind: ExprKind) -> Self {
         Self { kind, span: Span::default() }

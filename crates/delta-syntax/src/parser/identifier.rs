@@ -54,7 +54,7 @@ impl Parser<'_> {
         let follows_dot = self.previous().is_some_and(|token| token.text == ".");
         self.skip(1);
         let quoted = self.quoted_texts.len();
-        let argument = self.parenthesized(Self::expr)?;
+        let argument = self.parenthesized(Self::identifier_argument)?;
         self.quoted_texts.truncate(quoted);
         let text = match self.constants {
             Some(constants) => constants.text(&argument)?,
@@ -77,6 +77,13 @@ impl Parser<'_> {
         }
         self.replacements.insert(first, (self.at, written.join(".")));
         Ok(Some(parts))
+    }
+
+    /// Parses an expression, or a marker with strings after it, which are joined to its value.
+    fn identifier_argument(&mut self) -> Result<Expr> {
+        let is_joined =
+            (self.is(0, "?") && self.is_string(1)) || (self.is(0, ":") && self.is_string(2));
+        if is_joined { Ok(Expr::text(&self.joined_text()?)) } else { self.expr() }
     }
 
     /// Returns whether the word `identifier` at the cursor is itself a name, whose columns follow.

@@ -280,7 +280,7 @@ fn body(parser: &mut Parser, is_table: bool) -> Result<QueryText> {
 }
 
 /// Returns the items of a query that is a SELECT without FROM or any other clause.
-pub(super) fn bare_values(query: &Query) -> Option<Vec<Expr>> {
+fn bare_values(query: &Query) -> Option<Vec<Expr>> {
     let Query { with: None, body: Body::Select(select), organization, span: _ } = query else {
         return None;
     };

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use delta_error::{Error, ErrorClass, Result};
 
 use super::head::{embedded, query_text};
-use super::routines::bare_values;
 use super::{QueryText, Statement};
-use crate::ast::{DataType, Expr, ExprKind, Ident, Item, Query, Visitor, walk_expr};
+use crate::ast::{DataType, Expr, Ident, Item, Query, Visitor, walk_expr};
 use crate::parser::Parser;
 
 /// A statement on the session's variables. Their names are in lower case, without `session.`.
@@ -137,16 +136,7 @@ fn set(parser: &mut Parser) -> Result<VariableChange> {
     let assignments = if parser.is(0, "(") {
         let names = parser.bracketed(variable_name)?;
         parser.expect("=")?;
-        let row = parser.parenthesized(query_text)?;
-        let values = bare_values(&row.query).filter(|values| values.len() == names.len());
-        match values.filter(|values| values.iter().any(is_default)) {
-            Some(values) => {
-                let pairs = names.into_iter().zip(values);
-                let each = |(name, value)| assignment(name, value, row.embedded.clone());
-                pairs.map(each).collect::<Result<_>>()?
-            }
-            None => vec![VariableAssignment::Row(names, row)],
-        }
+        vec![VariableAssignment::Row(names, parser.parenthesized(query_text)?)]
     } else {
         parser.list(|parser| {
             let name = variable_name(parser)?;
@@ -164,11 +154,6 @@ fn set(parser: &mut Parser) -> Result<VariableChange> {
     Ok(VariableChange::Set(assignments))
 }
 
-fn is_default(value: &Expr) -> bool {
-    matches!(&value.kind, ExprKind::Name(parts)
-        if matches!(&parts[..], [word] if word.is("DEFAULT") && !word.is_quoted()))
-}
-
 fn assignment(name: Ident, value: Expr, embedded: Vec<Statement>) -> Result<VariableAssignment> {
     struct NoDefault;
     impl Visitor<'_> for NoDefault {
@@ -177,7 +162,7 @@ fn assignment(name: Ident, value: Expr, embedded: Vec<Statement>) -> Result<Vari
         }
 
         fn expr(&mut self, expr: &Expr) -> Result<()> {
-            if !is_default(expr) {
+            if !expr.is_default_keyword() {
                 return walk_expr(self, expr);
             }
             let message = "DEFAULT must be the whole of a variable's new value";
@@ -185,7 +170,7 @@ fn assignment(name: Ident, value: Expr, embedded: Vec<Statement>) -> Result<Vari
         }
     }
 
-    if is_default(&value) {
+    if value.is_default_keyword() {
         return Ok(VariableAssignment::Default(name));
     }
     NoDefault.expr(&value)?;
