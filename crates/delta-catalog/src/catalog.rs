@@ -8,7 +8,7 @@ use delta_error::{Error, ErrorClass, Notices, Place, Result, suggestion};
 use delta_log::TableStore;
 use delta_storage::cloud::Storage;
 
-use crate::object::{Description, Function, Name, NewTable, Object, ShallowClone, Table, View};
+use crate::object::{Description, Function, Name, Object, ShallowClone, Table, View};
 
 /// Maps names to tables, views and functions. Names are case-insensitive.
 ///
@@ -114,12 +114,12 @@ pub trait Catalog: Debug + Send + Sync {
     /// If there are no credentials for the table, or it is not a Delta table.
     async fn open(&self, name: &Name, table: &Table) -> Result<TableStore>;
 
-    /// Returns the place for a new managed table. The table exists only once its first commit is
+    /// Returns the store for a new managed table. The table exists only once its first commit is
     /// written there.
     ///
     /// # Errors
     /// If the name is not allowed, or the folder is in use.
-    async fn reserve_table(&self, name: &Name) -> Result<NewTable>;
+    async fn reserve_table(&self, name: &Name) -> Result<TableStore>;
 
     /// Returns the store for the LOCATION of a new external table, after checking that
     /// [`Self::register_table`] can give it this name.

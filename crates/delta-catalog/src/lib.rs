@@ -10,6 +10,6 @@ mod object;
 pub use catalog::Catalog;
 pub use folder::FolderCatalog;
 pub use object::{
-    DEFAULT_CATALOG, DEFAULT_SCHEMA, Description, Function, Name, NewTable, Object, Parameter,
-    Returns, ShallowClone, Table, View, ViewColumn,
+    DEFAULT_CATALOG, DEFAULT_SCHEMA, Description, Function, Name, Object, Parameter, Returns,
+    ShallowClone, Table, View, ViewColumn,
 };

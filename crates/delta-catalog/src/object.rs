@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use delta_log::{BorrowedFiles, TableStore};
+use delta_log::BorrowedFiles;
 use serde::{Deserialize, Serialize};
 
 /// The catalog that is the warehouse itself, and in which a session starts.
@@ -55,15 +55,6 @@ pub struct Table {
     /// Whether the catalog owns the table's files, so that DROP gives them up. Otherwise the table
     /// is external: it was created with a LOCATION.
     pub is_managed: bool,
-}
-
-/// The place for a new managed table.
-#[derive(Debug, Clone)]
-pub struct NewTable {
-    /// The store to which the table's first commit is written.
-    pub store: TableStore,
-    /// The table properties that the catalog demands of that commit.
-    pub properties: Vec<(String, String)>,
 }
 
 /// The stored definition of a view.

@@ -20,7 +20,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::catalog::Catalog;
 use crate::object::{
-    DEFAULT_SCHEMA, Description, Function, Name, NewTable, Object, ShallowClone, Table, View,
+    DEFAULT_SCHEMA, Description, Function, Name, Object, ShallowClone, Table, View,
 };
 use entries::{Entry, EntryFile};
 use schema::Schema;
@@ -250,9 +250,8 @@ impl Catalog for FolderCatalog {
         self.storage.folder(&table.location)
     }
 
-    async fn reserve_table(&self, name: &Name) -> Result<NewTable> {
-        let store = Schema::new(self, &name.schema)?.reserve(&name.name).await?;
-        Ok(NewTable { store, properties: Vec::new() })
+    async fn reserve_table(&self, name: &Name) -> Result<TableStore> {
+        Schema::new(self, &name.schema)?.reserve(&name.name).await
     }
 
     async fn locate_table(&self, name: &Name, location: &str) -> Result<TableStore> {

@@ -3,7 +3,7 @@
 
 use delta_error::{Error, Place, Result};
 use delta_log::Schema;
-use delta_resolver::{CallSite, Constant, Mentions, is_built_in};
+use delta_resolver::{CallSite, Constant, Mentions};
 use delta_syntax::ast::{Expr, ExprKind, Ident, Visitor, walk_expr};
 use delta_syntax::{QueryText, parse_stored_expr};
 
@@ -16,6 +16,8 @@ struct SessionParts<'a> {
     columns: &'a Schema,
     /// The parameters of the lambdas around the expression that is being visited.
     parameters: Vec<&'a Ident>,
+    /// The names that the condition calls and that stand for SQL functions.
+    functions: Vec<String>,
     found: Vec<&'a Expr>,
 }
 
@@ -37,7 +39,7 @@ impl<'a> Visitor<'a> for SessionParts<'a> {
             ExprKind::Name(parts) if !self.is_of_row(parts) && variables.find(parts).is_some() => {
                 self.found.push(expr);
             }
-            ExprKind::Call(call) if !is_built_in(&self.context.spark(), &call.name) => {
+            ExprKind::Call(call) if self.functions.iter().any(|own| call.name.is(own)) => {
                 self.found.push(expr);
             }
             ExprKind::Lambda(parameters, body) => {
@@ -66,21 +68,26 @@ impl Binder<'_> {
     async fn with_literals(&mut self, condition: &str, columns: &Schema) -> Result<String> {
         let context = self.context;
         let expr = parse_stored_expr(condition)?;
+        let mut functions = Vec::new();
+        let whole = QueryText::selecting(expr.clone(), Vec::new());
+        for called @ (name, site) in Mentions::of(&whole.query)?.calls {
+            if self.called_function(&self.namespace(), true, called).await?.is_some() {
+                functions.push(name.value.clone());
+            } else if site == CallSite::Expression && !self.is_built_in(name, site) {
+                context.spark().kind_of(&name.value.to_lowercase())?;
+            }
+        }
         let mut parts =
-            SessionParts { context, columns, parameters: Vec::new(), found: Vec::new() };
+            SessionParts { context, columns, parameters: Vec::new(), functions, found: Vec::new() };
         parts.expr(&expr)?;
         parts.found.sort_by_key(|part| part.span.start);
         let mut text = String::new();
         let mut copied = 0;
         for part in &parts.found {
             let query = QueryText::selecting((*part).clone(), Vec::new());
-            if let ExprKind::Call(call) = &part.kind
+            if matches!(part.kind, ExprKind::Call(_))
                 && Mentions::of(&query.query)?.names.iter().any(|name| parts.is_of_row(name))
             {
-                let called = (&call.name, CallSite::Expression);
-                if self.called_function(&self.namespace(), true, called).await?.is_none() {
-                    context.spark().kind_of(&call.name.value.to_lowercase())?;
-                }
                 return Err(Error::unsupported("a SQL function of a column in this condition")
                     .with_advice("Write out its body"));
             }

@@ -15,6 +15,9 @@ use delta_syntax::{QueryText, Quotes, parse_data_type, parse_expr, parse_functio
 use super::{Binder, TABLE_FUNCTIONS};
 use crate::state::{CatalogId, FullName, Namespace};
 
+/// Our own scalar functions that Spark lacks.
+const FREE_NAMES: [&str; 3] = ["array_first", "bar", "regexp_match"];
+
 /// A stored function's catalog, and its schema and name in lower case.
 pub(super) type FunctionKey = (CatalogId, String, String);
 
@@ -95,6 +98,15 @@ impl Binder<'_> {
         }
     }
 
+    /// Like [`Self::is_built_in`], without the functions that Spark lacks. A SQL function comes before
+    /// those, since its author could not know of them.
+    pub(crate) fn is_reserved(&self, name: &Ident, site: CallSite) -> bool {
+        let lower = name.value.to_lowercase();
+        let is_datafusions = delta_spark::built_in_kind(&lower).is_none()
+            && self.context.spark().kind_of(&lower).is_ok();
+        self.is_built_in(name, site) && !is_datafusions && !FREE_NAMES.contains(&lower.as_str())
+    }
+
     /// Returns the temporary function that `name` stands for, whether or not it is in scope.
     pub(crate) fn temporary_function(&self, name: &str) -> Option<FoundFunction> {
         let name = name.to_lowercase();
@@ -134,8 +146,8 @@ impl Binder<'_> {
         Ok(found)
     }
 
-    /// Returns the SQL function that a call means in `namespace`. A built-in function's name costs
-    /// no request to the catalog.
+    /// Returns the SQL function that a call means in `namespace`. The name of one of Spark's
+    /// functions costs no request to the catalog.
     pub(super) async fn called_function(
         &mut self,
         namespace: &Namespace,
@@ -146,7 +158,7 @@ impl Binder<'_> {
         if sees_temporary && temporary.is_some() {
             return Ok(temporary);
         }
-        if self.is_built_in(name, site) {
+        if self.is_reserved(name, site) {
             return Ok(None);
         }
         let stored = self.stored_function(namespace, &name.value).await?;

@@ -27,13 +27,12 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         return like_view(binder, create, (table.default_alias(), &found)).await;
     }
     let source = binder.snapshot_as_of(&table, version.as_ref(), &embedded).await?;
-    let Destination { store, base, registration, properties } =
-        match find_destination(binder, &create).await? {
-            ControlFlow::Continue(destination) => destination,
-            ControlFlow::Break(nothing_to_write) => {
-                return nothing_to_write.run(binder.context).await;
-            }
-        };
+    let Destination { store, base, registration } = match find_destination(binder, &create).await? {
+        ControlFlow::Continue(destination) => destination,
+        ControlFlow::Break(nothing_to_write) => {
+            return nothing_to_write.run(binder.context).await;
+        }
+    };
     let name = &create.table;
     let (transaction, changes, operation, what) = if kind == CloneKind::Like {
         let (transaction, changes) = Transaction::like(&source, store, base.as_ref()).await?;
@@ -90,7 +89,7 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let inherited =
         source.metadata().properties.iter().filter(|(key, _)| key.starts_with("pipeline."));
     let inherited = inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned()));
-    let own = create.properties.into_iter().chain(properties);
+    let own = create.properties.into_iter();
     let own = own.map(|(key, value)| TableChange::SetProperty(key, value));
     let comment = create.comment.map(|comment| TableChange::SetComment(Some(comment)));
     let transaction = transaction.alter(inherited.chain(own).chain(comment))?;

@@ -18,8 +18,8 @@ use crate::state::{FullName, Registration, StatementContext, settings};
 
 enum Place {
     Folder(TableStore),
-    /// A name that is free, with the table properties that its catalog demands.
-    New(Box<Registration>, Vec<(String, String)>),
+    /// A name that is free.
+    New(Box<Registration>),
     /// The name belongs to a view.
     Taken,
 }
@@ -30,19 +30,16 @@ pub(super) struct Destination {
     /// The existing table that the new table replaces, if any.
     pub base: Option<Snapshot>,
     pub registration: Option<Registration>,
-    /// The table properties that the catalog demands.
-    pub properties: Vec<(String, String)>,
 }
 
-pub(super) async fn prepare(binder: &mut Binder<'_>, mut create: CreateTable) -> Result<Prepared> {
+pub(super) async fn prepare(binder: &mut Binder<'_>, create: CreateTable) -> Result<Prepared> {
     if create.clone.is_some() {
         return Err(
             Error::unsupported("EXPLAIN of a clone").with_advice("It reads only the source's log")
         );
     }
     match find_destination(binder, &create).await? {
-        ControlFlow::Continue(Destination { store, base, registration, properties }) => {
-            create.properties.extend(properties);
+        ControlFlow::Continue(Destination { store, base, registration }) => {
             Ok(Prepared { registration, ..plan(binder, create, store, base).await? })
         }
         ControlFlow::Break(nothing_to_write) => Ok(nothing_to_write),
@@ -64,9 +61,9 @@ pub(super) async fn find_destination(
             format!("the {what} {name} exists already"),
         )),
     };
-    let (store, registration, properties) = match place(binder, create).await? {
-        Place::Folder(store) => (store, None, Vec::new()),
-        Place::New(new, properties) => (new.table.clone(), Some(*new), properties),
+    let (store, registration) = match place(binder, create).await? {
+        Place::Folder(store) => (store, None),
+        Place::New(new) => (new.table.clone(), Some(*new)),
         Place::Taken => return exists("view"),
     };
     let may_register = registration.as_ref().is_some_and(|new| new.is_external);
@@ -114,22 +111,19 @@ pub(super) async fn find_destination(
     binder.context.storage().check_writable(&store).await?;
     let registration =
         registration.map(|registration| Registration { is_new: base.is_none(), ..registration });
-    Ok(ControlFlow::Continue(Destination { store, base, registration, properties }))
+    Ok(ControlFlow::Continue(Destination { store, base, registration }))
 }
 
 /// Returns the place for a table whose name is free.
 async fn new_place(binder: &Binder<'_>, create: &CreateTable, name: FullName) -> Result<Place> {
     binder.check_target(&create.table, None).await?;
-    let (table, properties) = match &create.location {
-        Some(location) => (name.catalog.locate_table(&name.name, location).await?, Vec::new()),
-        None => {
-            let new = name.catalog.reserve_table(&name.name).await?;
-            (new.store, new.properties)
-        }
+    let table = match &create.location {
+        Some(location) => name.catalog.locate_table(&name.name, location).await?,
+        None => name.catalog.reserve_table(&name.name).await?,
     };
     let registration =
         Registration { name, table, is_external: create.location.is_some(), is_new: false };
-    Ok(Place::New(Box::new(registration), properties))
+    Ok(Place::New(Box::new(registration)))
 }
 
 async fn place(binder: &Binder<'_>, create: &CreateTable) -> Result<Place> {

@@ -14,9 +14,6 @@ use crate::bind::{Binder, CheckedFunction, FoundFunction, ParsedFunction};
 use crate::output::Report;
 use crate::state::{FullName, SessionData};
 
-/// Our own scalar functions that Spark lacks, so that its users are free to take their names.
-const FREE_NAMES: [&str; 3] = ["array_first", "bar", "regexp_match"];
-
 pub(super) async fn change(
     binder: &mut Binder<'_>,
     session: &mut SessionData,
@@ -148,7 +145,7 @@ async fn create(
     }
     let is_table = matches!(definition.returns, delta_catalog::Returns::Table(_));
     let site = if is_table { CallSite::From } else { CallSite::Expression };
-    if binder.is_built_in(&Ident::new(&name), site) {
+    if binder.is_reserved(&Ident::new(&name), site) {
         context.notices.add(format!(
             "`{name}` alone means the built-in function of that name. Call this one as {}.",
             full.name
@@ -159,9 +156,8 @@ async fn create(
 
 /// Fails if a temporary function of this name would hide one that Spark has too.
 fn check_temporary_name(binder: &Binder<'_>, name: &str) -> Result<()> {
-    let is_taken = delta_spark::built_in_kind(name).is_some()
-        || binder.is_built_in(&Ident::new(name), CallSite::From);
-    if !is_taken || FREE_NAMES.contains(&name) {
+    let sites = [CallSite::Expression, CallSite::From];
+    if !sites.into_iter().any(|site| binder.is_reserved(&Ident::new(name), site)) {
         return Ok(());
     }
     let message = format!("`{name}` is a built-in function. Choose another name");

@@ -118,10 +118,6 @@ impl OpenCatalog {
         Ok(FullName { name: self.catalog.name(schema, name).await?, catalog: self.clone() })
     }
 
-    pub(crate) fn is_read_only(&self) -> bool {
-        self.is_read_only
-    }
-
     /// Fails if the catalog is attached as READ_ONLY.
     pub(crate) fn check_writable(&self) -> Result<&Self> {
         if !self.is_read_only {

@@ -9,7 +9,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use delta_catalog::{Catalog, Description, Name, NewTable, Object, Table};
+use delta_catalog::{Catalog, Description, Name, Object, Table};
 use delta_error::{Error, Notices, Result};
 use delta_log::TableStore;
 use delta_storage::cloud::{Storage, VendedCredentials};
@@ -182,9 +182,8 @@ impl Catalog for UnityCatalog {
     }
 
     /// The store itself carries what the catalog demands of the first commit.
-    async fn reserve_table(&self, name: &Name) -> Result<NewTable> {
-        let store = self.staged_store(stored_name(name)?).await?;
-        Ok(NewTable { store, properties: Vec::new() })
+    async fn reserve_table(&self, name: &Name) -> Result<TableStore> {
+        self.staged_store(stored_name(name)?).await
     }
 
     async fn locate_table(&self, name: &Name, location: &str) -> Result<TableStore> {

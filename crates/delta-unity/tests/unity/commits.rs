@@ -4,7 +4,7 @@ use std::fs;
 
 use delta_catalog::{Catalog, Object};
 use delta_error::ErrorClass;
-use delta_log::{Snapshot, SnapshotCache};
+use delta_log::{Snapshot, SnapshotCache, TableStore};
 use delta_provider::DeltaTable;
 
 use crate::fixture::{Client, Unity, assert_fails, create_at, name, numbers};
@@ -199,6 +199,15 @@ async fn racing_writers_all_commit() {
 }
 
 #[tokio::test]
+async fn a_snapshot_is_not_reachable_by_its_path() {
+    let (unity, client) = Unity::with_table(numbers()).await;
+    let snapshot = client.snapshot().await;
+    snapshot.check_reachable_from(&client.open("t").await.unwrap()).unwrap();
+    let by_path = snapshot.check_reachable_from(&TableStore::local(unity.path("")).unwrap());
+    assert_fails(by_path, ErrorClass::DeltaPathBasedAccessToCatalogManagedTableBlocked, "ATTACH");
+}
+
+#[tokio::test]
 async fn a_commit_does_not_reach_a_new_table_of_the_same_name() {
     let (unity, client) = Unity::with_table(numbers()).await;
     let table = DeltaTable::from_snapshot(client.snapshot().await);
@@ -216,7 +225,7 @@ async fn a_commit_does_not_reach_a_new_table_of_the_same_name() {
 async fn a_table_is_created_once_despite_lost_replies_and_rivals() {
     let unity = Unity::start();
     let client = unity.client().await;
-    let rival = client.catalog.reserve_table(&name("t")).await.unwrap().store;
+    let rival = client.catalog.reserve_table(&name("t")).await.unwrap();
     for (table, fault) in [("t", Fault::LoseAnswer), ("u", Fault::LoseRequest)] {
         unity.server.fail("table-type", 1, fault);
         client.create(table, numbers()).await.unwrap();

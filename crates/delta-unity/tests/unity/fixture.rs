@@ -87,7 +87,7 @@ impl Client {
     }
 
     pub(crate) async fn create(&self, table: &str, definition: TableDefinition) -> Result<()> {
-        create_at(self.catalog.reserve_table(&name(table)).await?.store, definition).await
+        create_at(self.catalog.reserve_table(&name(table)).await?, definition).await
     }
 
     pub(crate) async fn open(&self, table: &str) -> Result<TableStore> {
@@ -138,6 +138,6 @@ pub(crate) fn assert_fails<T, E: Into<Error>>(
     class: ErrorClass,
     text: &str,
 ) {
-    let error: Error = outcome.err().expect("this should have failed").into();
+    let error: Error = outcome.err().unwrap().into();
     assert!(error.class() == class && error.to_string().contains(text), "{error:?}");
 }
