@@ -23,7 +23,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     ("ALTER TABLE t ALTER COLUMN nope COMMENT 'x'", "UNRESOLVED_COLUMN", "42703", "nope"),
     ("SET spark.nope = 1", "SQL_CONF_NOT_FOUND", "42K0I", "spark.nope"),
     ("FROM t VERSION AS OF 99", "DELTA_VERSION_NOT_FOUND", "22003", ""),
-    ("CREATE INDEX i ON t (id)", "UNSUPPORTED_FEATURE", "0A000", ""),
+    ("CREATE INDEX i ON t (id)", "UNSUPPORTED_FEATURE", "0A000", "INDEX"),
     ("SELECT abs(1, 2)", "WRONG_NUM_ARGS", "42605", "abs"),
     ("SELECT upper('a', 'b')", "WRONG_NUM_ARGS", "42605", "upper"),
     ("SELECT substring('a')", "WRONG_NUM_ARGS", "42605", "substring"),
