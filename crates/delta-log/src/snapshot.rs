@@ -296,6 +296,15 @@ impl Snapshot {
         self.preview_id().is_some()
     }
 
+    /// Checks that this snapshot could have been read through `table`, another handle to its folder.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table is catalog-managed, and `table` does not go through the catalog.
+    pub fn check_reachable_from(&self, table: &TableStore) -> Result<()> {
+        check_not_by_path(self.protocol(), table).map_err(|error| error.in_table(table))
+    }
+
     pub(crate) fn preview_id(&self) -> Option<u64> {
         if let Origin::Preview(id) = self.log.origin { Some(id) } else { None }
     }

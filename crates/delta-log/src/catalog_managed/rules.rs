@@ -9,7 +9,6 @@ use super::managed_log::managed_log_of;
 use crate::actions::Protocol;
 use crate::error::{Error, Result};
 use crate::properties::IN_COMMIT_TIMESTAMPS;
-use crate::snapshot::Snapshot;
 use crate::table_features::{CATALOG_MANAGED, ProtocolRequest};
 use crate::table_state::TableState;
 
@@ -94,17 +93,6 @@ pub(crate) fn check_not_by_path(protocol: &Protocol, table: &TableStore) -> Resu
         "it has the feature `catalogManaged`, so only its catalog knows its newest version. Use \
          the table's name in that catalog, after ATTACH '<url>' AS c (TYPE unity, CATALOG '<name>')",
     ))
-}
-
-impl Snapshot {
-    /// Checks that this snapshot could have been read through `table`, another handle to its folder.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the table is catalog-managed, and `table` does not go through the catalog.
-    pub fn check_reachable_from(&self, table: &TableStore) -> Result<()> {
-        check_not_by_path(self.protocol(), table).map_err(|error| error.in_table(table))
-    }
 }
 
 impl TableState {
