@@ -148,7 +148,7 @@ async fn names(
                 || (last.is_any(&["IN"]) && before[0].is_any(&["SHOW"])) =>
         {
             let mut names = tables(context, None).await;
-            names.extend(context.session.temporary_views.keys().map(|name| quote_name(name)));
+            names.extend(context.session.temporary_names(false).map(quote_name));
             names.extend(
                 schemas(context, None, ".").await.into_iter().filter(|schema| schema != "default."),
             );

@@ -38,7 +38,7 @@ pub use settings::{SettingValue, bind_settings, paste_settings, setting_key};
 pub use statements::{
     Action, AlterView, Alteration, Analyze, Attach, Cache, CatalogChange, Change, ChangeRows,
     CloneKind, CloneSource, Container, Convert, CopyInto, CopyTo, CreateFunction, CreateTable,
-    CreateView, DescriptionChange, ExecuteImmediate, FunctionChange, IfExists, Insert,
+    CreateView, DescriptionChange, ExecuteImmediate, FunctionChange, GLOBAL_TEMP, IfExists, Insert,
     InsertColumns, InsertMode, Inspection, Maintenance, MergeClauses, Parsed, Predicate, QueryText,
     Restore, Rewrite, RoutineField, RoutineResult, SetClause, Statement, TIME_ZONE,
     TransactionControl, VariableAssignment, VariableChange, ViewQuery, When, WhenClause, Write,

@@ -64,10 +64,11 @@ pub use compiler::SparkCompiler;
 pub(crate) use compiler::{as_condition, logged_expr, stored_expr};
 pub(crate) use functions::TABLE_FUNCTIONS;
 pub(crate) use information_schema::INFORMATION_SCHEMA;
-pub(crate) use names::Found;
+pub(crate) use names::{Found, temporary_key};
 pub(crate) use plain_files::file_table;
 pub(crate) use portable::check_portable;
 pub(crate) use routines::{CheckedFunction, FoundFunction, ParsedFunction};
+pub(crate) use tables::in_memory;
 
 /// Runs a statement that is used as a table in a query, such as `FROM (DESCRIBE HISTORY t)`. It is
 /// a function pointer because `commands`, which implements it, depends on this module.

@@ -3,7 +3,7 @@
 use delta_catalog::{Name, Object, View};
 use delta_error::{Error, ErrorClass, Place, Result};
 use delta_log::TableStore;
-use delta_syntax::{FileFormat, SchemaName, TableName};
+use delta_syntax::{FileFormat, GLOBAL_TEMP, SchemaName, TableName};
 
 use super::Binder;
 use crate::state::{CatalogId, FullName, Namespace, OpenCatalog};
@@ -24,6 +24,19 @@ impl Found {
                 format!("{name} is a view, and this needs a table"),
             )),
         }
+    }
+}
+
+/// Returns the key in the session's temporary views for `table`, if one can have that name.
+pub(crate) fn temporary_key(table: &TableName) -> Option<String> {
+    match table {
+        TableName::Named { schema: None, name, .. } => Some(name.to_lowercase()),
+        TableName::Named { catalog: None, schema: Some(schema), name }
+            if schema.eq_ignore_ascii_case(GLOBAL_TEMP) =>
+        {
+            Some(format!("{GLOBAL_TEMP}.{}", name.to_lowercase()))
+        }
+        _ => None,
     }
 }
 
@@ -94,8 +107,7 @@ impl Binder<'_> {
 
     /// Returns the temporary view that `table` names, whether or not it is in scope.
     pub(crate) fn temporary_view(&self, table: &TableName) -> Option<&View> {
-        let TableName::Named { schema: None, name, .. } = table else { return None };
-        self.context.session.temporary_views.get(&name.to_lowercase())
+        self.context.session.temporary_views.get(&temporary_key(table)?)
     }
 
     pub(crate) async fn find(&self, table: &TableName) -> Result<Found> {
@@ -115,15 +127,22 @@ impl Binder<'_> {
         if let Some(view) = temporary.filter(|_| self.views.sees_temporary_views()) {
             return Ok(Found::View(None, Box::new(view.clone())));
         }
-        let full = self.full_name(table).await?;
         let name = table.default_alias();
+        let out_of_scope = || {
+            let message =
+                format!("a stored view or function cannot read the temporary view `{name}`");
+            Error::new(ErrorClass::InvalidTempObjReference, message)
+                .at(Place::Table(name.to_owned()))
+        };
+        let full = match self.full_name(table).await {
+            Err(error) if error.class() == ErrorClass::SchemaNotFound && temporary.is_some() => {
+                return Err(out_of_scope());
+            }
+            full => full?,
+        };
         match self.look_up(&full).await? {
             Some(found) => Ok(found),
-            None if temporary.is_some() => Err(Error::new(
-                ErrorClass::InvalidTempObjReference,
-                format!("a stored view or function cannot read the temporary view `{name}`"),
-            )
-            .at(Place::Table(name.to_owned()))),
+            None if temporary.is_some() => Err(out_of_scope()),
             None => Err(full.catalog.not_found(&full.name).await),
         }
     }

@@ -290,6 +290,6 @@ pub(super) fn version_number(value: &ScalarValue) -> Result<u64> {
     }
 }
 
-pub(super) fn in_memory(rows: RecordBatch) -> Result<Table> {
+pub(crate) fn in_memory(rows: RecordBatch) -> Result<Table> {
     Table::new(scan("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))?)
 }

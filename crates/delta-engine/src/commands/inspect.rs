@@ -90,9 +90,11 @@ pub(super) async fn inspect(
         Inspection::Columns(table) => show::columns(
             binder.snapshot(&table).await?.schema().fields().iter().map(delta_log::Field::name),
         ),
-        Inspection::Partitions(table) => {
+        Inspection::Partitions(table, values) => {
             let snapshot = binder.snapshot(&table).await?;
-            show::partitions(&snapshot, &binder.all_files(&snapshot).await?, &table, zone)
+            let all =
+                show::partitions(&snapshot, &binder.all_files(&snapshot).await?, &table, zone)?;
+            if values.is_empty() { Ok(all) } else { show::having(binder, all, values).await }
         }
         Inspection::Properties { table, key } => {
             show::properties(show::all_properties(&binder.snapshot(&table).await?), key.as_deref())

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use delta_catalog::Object;
 use delta_error::Result;
-use delta_syntax::{Container, SchemaName, TableName};
+use delta_syntax::{Container, GLOBAL_TEMP, SchemaName, TableName};
 use serde_json::json;
 
 use super::catalog::open_container;
@@ -46,7 +46,10 @@ pub(super) async fn objects(
     pattern: Option<&str>,
     only_views: bool,
 ) -> Result<RecordBatch> {
+    let session = &binder.context.session;
+    let is_global = schema.is_some_and(|own| own.name.eq_ignore_ascii_case(GLOBAL_TEMP));
     let (schema, stored): (_, Vec<_>) = match binder.information_tables(schema).await? {
+        None if is_global && binder.schema(schema).await.is_err() => Default::default(),
         Some((_, names)) => {
             (INFORMATION_SCHEMA.to_owned(), names.into_iter().map(str::to_owned).collect())
         }
@@ -57,16 +60,17 @@ pub(super) async fn objects(
             (schema, stored.into_iter().map(|(full, _)| full.name.name).collect())
         }
     };
-    let temporary = binder.context.session.temporary_views.keys().map(|name| ("", name));
-    let all = stored.iter().map(|name| (schema.as_str(), name)).chain(temporary);
+    let global = session.temporary_names(true).filter(|_| is_global);
+    let all = (stored.iter().map(|name| (schema.as_str(), name.as_str(), false)))
+        .chain(global.map(|name| (GLOBAL_TEMP, name, true)))
+        .chain(session.temporary_names(false).map(|name| ("", name, true)));
     rows(
         if only_views {
             "namespace STRING, viewName STRING, isTemporary BOOLEAN"
         } else {
             "namespace STRING, tableName STRING, isTemporary BOOLEAN"
         },
-        all.filter(|(_, name)| matches(name, pattern))
-            .map(|(schema, name)| json!([schema, name, schema.is_empty()])),
+        all.filter(|(_, name, _)| matches(name, pattern)).map(|row| json!(row)),
         "UTC",
     )
 }
@@ -81,7 +85,8 @@ pub(super) async fn objects_extended(
     let (catalog, schema) = binder.schema(schema).await?;
     let stored = binder.list(&catalog, &schema).await?.into_iter();
     let stored = stored.map(|(full, object)| (full.name.name.clone(), Some((full, object))));
-    let temporary = binder.context.session.temporary_views.keys().map(|name| (name.clone(), None));
+    let temporary =
+        binder.context.session.temporary_names(false).map(|name| (name.to_owned(), None));
     let mut all: Vec<_> = stored.chain(temporary).collect();
     all.retain(|(name, _)| matches(name, Some(pattern)));
     let mut lines = Vec::new();

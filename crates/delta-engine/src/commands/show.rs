@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::kernels::comparison::like;
-use arrow::compute::take_record_batch;
+use arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
 use arrow::row::{RowConverter, SortField};
 use delta_catalog::View;
 use delta_error::{Error, Result};
 use delta_log::{Field, FileList, Identity, Snapshot};
+use delta_syntax::ast::{Expr, Query};
 use delta_syntax::{TableName, quote_name, quote_text};
 use serde_json::json;
 
-use crate::bind::declared_type;
 use crate::bind::log_tables::partition_values;
+use crate::bind::{Binder, declared_type, in_memory};
 use crate::rows::table as rows;
 use crate::state::{StatementContext, settings};
 
@@ -67,6 +68,21 @@ pub(super) fn partitions(
     let distinct: BTreeMap<_, _> = keys.iter().zip(0_u32..).collect();
     let all = RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields)), columns)?;
     Ok(take_record_batch(&all, &distinct.into_values().collect::<UInt32Array>())?)
+}
+
+/// Returns those of `partitions` that have these values, in the same order.
+pub(super) async fn having(
+    binder: &mut Binder<'_>,
+    partitions: RecordBatch,
+    values: Vec<(String, Expr)>,
+) -> Result<RecordBatch> {
+    let tests = values.into_iter().map(|(column, value)| Expr::column(&column).same_as(value));
+    let rows = binder.give(in_memory(partitions.clone())?);
+    let query = binder.query(&Query::from(rows.select([Expr::all(tests)])).into()).await?;
+    let rows = super::start_query(binder.context, query).await?;
+    let schema = Arc::clone(rows.schema());
+    let matches = concat_batches(&schema, &rows.collect().await?)?;
+    Ok(filter_record_batch(&partitions, matches.column(0).as_boolean())?)
 }
 
 /// Returns the table's properties, including those that represent its protocol and features.

@@ -10,7 +10,7 @@ use delta_error::secrets::may_hold_credentials;
 use delta_error::{Error, Notices, Place, Result};
 use delta_files::SchemaCache;
 use delta_storage::cloud::Storage;
-use delta_syntax::{Bound, Constants, Parsed, SettingValue, Statement};
+use delta_syntax::{Bound, Constants, GLOBAL_TEMP, Parsed, SettingValue, Statement};
 
 use super::app_writes::AppWrites;
 use super::catalogs::{CatalogId, Catalogs, FullName, Namespace};
@@ -105,6 +105,14 @@ impl SessionData {
             Some(full) if full.catalog.id.origin.is_some() => (None, full.name.schema.clone()),
             _ => (Some(self.catalog.clone()), self.schema.clone()),
         }
+    }
+
+    /// Returns the names of the temporary views that are global, or of those that are not.
+    pub(crate) fn temporary_names(&self, are_global: bool) -> impl Iterator<Item = &str> {
+        self.temporary_views.keys().filter_map(move |key| {
+            let global = key.strip_prefix(GLOBAL_TEMP).and_then(|rest| rest.strip_prefix('.'));
+            (global.is_some() == are_global).then(|| global.unwrap_or(key))
+        })
     }
 
     /// Goes back to the catalog and schema in which a session starts.

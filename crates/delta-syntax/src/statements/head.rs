@@ -262,6 +262,10 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
 
 fn create(parser: &mut Parser) -> Result<Statement> {
     let replaces = parser.accept("OR REPLACE");
+    if parser.accept_any(&["GLOBAL TEMPORARY VIEW", "GLOBAL TEMP VIEW"]).is_some() {
+        let view = views::parse_create(parser, replaces, true)?.made_global()?;
+        return Ok(Statement::Catalog(CatalogChange::CreateView(Box::new(view))));
+    }
     let is_temporary = parser.accept("TEMPORARY") || parser.accept("TEMP");
     if parser.accept("VIEW") {
         let view = views::parse_create(parser, replaces, is_temporary)?;

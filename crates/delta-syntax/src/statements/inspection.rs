@@ -146,7 +146,16 @@ pub(super) fn show(parser: &mut Parser) -> Result<Inspection> {
                 }
             })
         }
-        "PARTITIONS" => Inspection::Partitions(parser.table_name()?),
+        "PARTITIONS" => {
+            let table = parser.table_name()?;
+            let value = |parser: &mut Parser| {
+                let column = parser.name()?;
+                parser.expect("=")?;
+                Ok((column, parser.constant()?.0))
+            };
+            let values = parser.clause("PARTITION", |parser| parser.bracketed(value))?;
+            Inspection::Partitions(table, values.unwrap_or_default())
+        }
         "CREATE TABLE" => Inspection::CreateStatement(parser.table_name()?),
         _ => {
             let table = parser.table_name()?;

@@ -41,7 +41,7 @@ pub use statistics::{Analyze, Cache};
 pub use transaction::TransactionControl;
 pub use types::parse_columns;
 pub use variables::{ExecuteImmediate, VariableAssignment, VariableChange};
-pub use views::{AlterView, CreateView, ViewQuery};
+pub use views::{AlterView, CreateView, GLOBAL_TEMP, ViewQuery};
 pub(crate) use words::value as property_value;
 
 /// A parsed SQL statement.
@@ -228,8 +228,8 @@ pub enum Inspection {
     },
     /// `SHOW COLUMNS`.
     Columns(TableName),
-    /// `SHOW PARTITIONS`.
-    Partitions(TableName),
+    /// `SHOW PARTITIONS`, with the columns and values of its `PARTITION` clause.
+    Partitions(TableName, Vec<(String, crate::ast::Expr)>),
     /// `SHOW TBLPROPERTIES`.
     Properties {
         /// The table whose properties are shown.

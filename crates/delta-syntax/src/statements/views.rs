@@ -52,7 +52,20 @@ pub enum AlterView {
     ColumnComment(String, Option<String>),
 }
 
+/// The schema in which a global temporary view has its name.
+pub const GLOBAL_TEMP: &str = "global_temp";
+
 impl CreateView {
+    pub(super) fn made_global(mut self) -> Result<Self> {
+        let TableName::Named { schema: schema @ None, .. } = &mut self.name else {
+            return Err(Error::invalid(format!(
+                "a global temporary view is in the schema {GLOBAL_TEMP}. Give only its name"
+            )));
+        };
+        *schema = Some(GLOBAL_TEMP.to_owned());
+        Ok(self)
+    }
+
     pub(super) fn temporary(name: TableName, if_exists: IfExists, query: ViewQuery) -> Self {
         Self {
             name,

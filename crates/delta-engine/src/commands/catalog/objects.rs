@@ -5,7 +5,7 @@ use delta_error::{Error, ErrorClass, Result};
 use delta_sources::stored::FORMAT as PIPELINE_FORMAT;
 use delta_syntax::TableName;
 
-use crate::bind::{Binder, Found};
+use crate::bind::{Binder, Found, temporary_key};
 use crate::state::{FullName, SessionData};
 
 fn wrong_kind(name: &TableName, is: &str, verb: &str) -> Error {
@@ -35,8 +35,7 @@ pub(super) async fn drop(
             "DROP takes a name from the warehouse, and {table} is a path. To be rid of that table, delete its folder"
         )));
     }
-    if binder.temporary_view(table).is_some() {
-        session.temporary_views.remove(&table.default_alias().to_lowercase());
+    if temporary_key(table).and_then(|key| session.temporary_views.remove(&key)).is_some() {
         return Ok(format!("Dropped temporary view {table}."));
     }
     let full = if if_exists {
@@ -88,16 +87,16 @@ pub(super) async fn rename(
     // As in Spark, ALTER TABLE also renames a view.
     let (kind, files) = match binder.find(from).await? {
         Found::View(None, view) => {
-            if schema.is_some() {
+            let Some((old, new)) = temporary_key(from).zip(temporary_key(to)) else {
                 return Err(Error::invalid(
                     "a temporary view has no schema. Give only its new name",
                 ));
-            }
+            };
             if binder.temporary_view(to).is_some() {
                 return Err(taken());
             }
-            session.temporary_views.remove(&from.default_alias().to_lowercase());
-            session.temporary_views.insert(name.to_lowercase(), *view);
+            session.temporary_views.remove(&old);
+            session.temporary_views.insert(new, *view);
             return Ok(format!("Renamed temporary view {from} to {to}."));
         }
         Found::View(..) => ("view", String::new()),

@@ -12,7 +12,7 @@ use delta_syntax::{
 };
 
 use super::{apply, exists};
-use crate::bind::{Binder, Found};
+use crate::bind::{Binder, Found, temporary_key};
 use crate::state::{FullName, SessionData};
 
 type Columns = Vec<(String, Option<String>)>;
@@ -33,7 +33,7 @@ pub(super) async fn create(
         query,
     } = create;
     let stored = match &name {
-        TableName::Named { schema: None, .. } if is_temporary => None,
+        _ if is_temporary && temporary_key(&name).is_some() => None,
         TableName::Named { .. } if !is_temporary => Some(binder.full_name(&name).await?),
         _ => {
             return Err(Error::new(
@@ -59,7 +59,7 @@ pub(super) async fn create(
     let view = define(binder, stored.as_ref(), &name, columns, keeps_types, query).await?;
     let view = View { comment, properties: properties.into_iter().collect(), ..view };
     match stored {
-        None => drop(session.temporary_views.insert(name.default_alias().to_lowercase(), view)),
+        None => session.temporary_views.extend(temporary_key(&name).map(|key| (key, view))),
         Some(FullName { catalog, name }) => {
             // Another process may have created or dropped the view since the lookup above.
             let is_stored = (replaces && catalog.replace_view(&name, &view).await?)
@@ -184,7 +184,7 @@ pub(in crate::commands) async fn alter(
         }
     }
     match stored {
-        None => drop(session.temporary_views.insert(name.default_alias().to_lowercase(), *view)),
+        None => session.temporary_views.extend(temporary_key(name).map(|key| (key, *view))),
         Some(FullName { catalog, name }) => {
             if !catalog.check_writable()?.replace_view(&name, &view).await? {
                 return Err(catalog.not_found(&name).await);
