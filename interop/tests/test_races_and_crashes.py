@@ -107,8 +107,12 @@ def test_a_killed_transaction_is_wholly_there_or_absent(ours):
         before, process = len(os.listdir(log)), ours.start(script)
         if attempt <= 25:
             time.sleep(duration * attempt / 25)
-        else:
+        elif attempt <= 28:
+            # The first new file is the commit under its temporary name.
             while len(os.listdir(log)) == before and process.poll() is None:
+                pass
+        else:
+            while not (log / f"{commits + 1:020}.json").exists() and process.poll() is None:
                 pass
         process.kill()
         process.communicate()
