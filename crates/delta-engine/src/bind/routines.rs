@@ -186,10 +186,12 @@ impl Binder<'_> {
 
     /// Returns the namespace of a function's body.
     pub(super) fn namespace_of_function(&self, function: &FoundFunction) -> Namespace {
-        let session = self.context.session.namespace().catalog;
-        let holder = function.full.as_ref().map_or(&session, |full| &full.catalog.id);
         let Function { default_catalog, default_schema, .. } = &function.definition;
-        Namespace::of_stored(holder, default_catalog.as_deref(), default_schema)
+        self.context.session.namespace().of_stored(
+            function.full.as_ref(),
+            default_catalog.as_deref(),
+            default_schema,
+        )
     }
 
     /// Adds the SQL functions that `query` calls to `tables`. Their definitions, and the values of the

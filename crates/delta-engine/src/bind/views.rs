@@ -89,9 +89,11 @@ impl Binder<'_> {
 
     /// Returns the namespace of a view's query. `full` is `None` for a temporary view.
     pub(super) fn namespace_of(&self, full: Option<&FullName>, view: &View) -> Namespace {
-        let session = self.context.session.namespace().catalog;
-        let holder = full.map_or(&session, |full| &full.catalog.id);
-        Namespace::of_stored(holder, view.default_catalog.as_deref(), &view.default_schema)
+        self.context.session.namespace().of_stored(
+            full,
+            view.default_catalog.as_deref(),
+            &view.default_schema,
+        )
     }
 
     /// Notes that the queries to come are those of a view. `full` is `None` for a temporary view.

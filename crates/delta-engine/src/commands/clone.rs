@@ -1,12 +1,9 @@
 //! CREATE TABLE .. CLONE and CREATE TABLE .. LIKE, which take a table's definition from another.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use delta_error::{Error, Result, counted};
-use delta_log::{
-    Changes, Field, FileAction, Operation, Snapshot, TableChange, TableStore, Transaction,
-};
+use delta_log::{Field, FileTotals, Operation, Snapshot, TableChange, TableStore, Transaction};
 use delta_provider::StagedWrite;
 use delta_syntax::{CloneKind, CloneSource, CreateTable, TableName};
 
@@ -62,8 +59,9 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
         } else {
             Transaction::deep_clone(&source, store, base.as_ref()).await?
         };
-        let (added, removed) = net_files(&changes);
-        let copied = if is_shallow { [0, 0] } else { added };
+        let FileTotals { added, removed, .. } = FileTotals::of(&changes.actions);
+        let copied = if is_shallow { Vec::new() } else { added };
+        let copied_bytes = copied.iter().sum();
         let operation = Operation::new("CLONE")
             .with_parameter("source", format!("delta.`{}`", source.table()))
             .with_parameter("sourceVersion", source.version().to_string())
@@ -71,16 +69,16 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
             .with_metrics([
                 ("sourceTableSize", files.bytes()),
                 ("sourceNumOfFiles", files.len() as u64),
-                ("numRemovedFiles", removed[0]),
-                ("removedFilesSize", removed[1]),
-                ("numCopiedFiles", copied[0]),
-                ("copiedFilesSize", copied[1]),
+                ("numRemovedFiles", removed.len() as u64),
+                ("removedFilesSize", removed.iter().sum()),
+                ("numCopiedFiles", copied.len() as u64),
+                ("copiedFilesSize", copied_bytes),
             ]);
         let all = counted(files.len() as u64, "file");
         let how = if is_shallow {
             format!("sharing {all}")
         } else {
-            format!("copying {} of {all} ({})", copied[0], in_bytes(copied[1]))
+            format!("copying {} of {all} ({})", copied.len(), in_bytes(copied_bytes))
         };
         let what = format!("Cloned version {} of {table} as {name}, {how}", source.version());
         (transaction, changes, operation, what)
@@ -89,8 +87,8 @@ pub(super) async fn run(binder: &mut Binder<'_>, create: CreateTable) -> Result<
     let inherited =
         source.metadata().properties.iter().filter(|(key, _)| key.starts_with("pipeline."));
     let inherited = inherited.map(|(key, _)| TableChange::UnsetProperty(key.to_owned()));
-    let own = create.properties.into_iter();
-    let own = own.map(|(key, value)| TableChange::SetProperty(key, value));
+    let own =
+        create.properties.into_iter().map(|(key, value)| TableChange::SetProperty(key, value));
     let comment = create.comment.map(|comment| TableChange::SetComment(Some(comment)));
     let transaction = transaction.alter(inherited.chain(own).chain(comment))?;
 
@@ -117,21 +115,6 @@ async fn like_view(
     }
     let create = CreateTable { columns, clone: None, ..create };
     super::create_table::prepare(binder, create).await?.run(binder.context).await
-}
-
-/// Returns the number and the bytes of the added files, and of the removed ones. A file that only
-/// gets another deletion vector is neither.
-fn net_files(changes: &Changes) -> ([u64; 2], [u64; 2]) {
-    let mut by_path = HashMap::new();
-    for action in &changes.actions {
-        by_path.entry(action.file().path()).and_modify(|own| *own = None).or_insert(Some(action));
-    }
-    let total = |is_add: bool| {
-        let files =
-            by_path.values().flatten().filter(|own| matches!(own, FileAction::Add(_)) == is_add);
-        files.fold([0, 0], |[count, bytes], action| [count + 1, bytes + action.file().size()])
-    };
-    (total(true), total(false))
 }
 
 /// Makes sure that the source's catalog can find a shallow clone, so that it keeps the shared files.

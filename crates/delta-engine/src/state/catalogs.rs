@@ -40,8 +40,15 @@ pub(crate) struct Namespace {
 }
 
 impl Namespace {
-    /// Returns the namespace of the text of a view or function that `holder` holds.
-    pub(crate) fn of_stored(holder: &CatalogId, catalog: Option<&str>, schema: &str) -> Self {
+    /// Returns the namespace of the text of a view or function, given this one as the session's.
+    /// `full` is `None` for a temporary object.
+    pub(crate) fn of_stored(
+        &self,
+        full: Option<&FullName>,
+        catalog: Option<&str>,
+        schema: &str,
+    ) -> Self {
+        let holder = full.map_or(&self.catalog, |full| &full.catalog.id);
         let catalog = catalog.map_or_else(|| holder.clone(), |name| holder.beside(name));
         Self { catalog, schema: schema.to_owned() }
     }

@@ -143,22 +143,15 @@ async fn read_marker(table: &TableStore) -> Result<Option<BTreeSet<String>>> {
 }
 
 impl PlannedDrop {
-    /// Drops the table by deleting its log. [`finish_drop`] then deletes its files.
+    /// Drops the table by deleting its log, unless `check` fails. [`finish_drop`] then deletes its files.
+    ///
+    /// `check` runs once [`check_not_dropping`] fails, so of a drop and another change that each look
+    /// for the other, at least one gives way.
     ///
     /// # Errors
     ///
-    /// Fails on a storage error. The table is then intact, gone or unreadable, but never reverts to
-    /// an older version.
-    pub async fn commit(self) -> Result<()> {
-        self.commit_if(async { Ok(()) }).await
-    }
-
-    /// Like [`Self::commit`], unless `check` fails. It runs once [`check_not_dropping`] fails, so of
-    /// a drop and another change that each look for the other, at least one gives way.
-    ///
-    /// # Errors
-    ///
-    /// Fails as [`Self::commit`] does, or with the error of `check`, which leaves the table intact.
+    /// Fails with the error of `check`, which leaves the table intact. After a storage error the table
+    /// is intact, gone or unreadable, but never reverts to an older version.
     pub async fn commit_if<E: From<Error>>(
         self,
         check: impl Future<Output = Result<(), E>>,

@@ -308,15 +308,20 @@ async fn restored_rows_count_as_added() {
     }
 }
 
+/// Returns a table with the ids 0 to 3, and the action that added their file.
+fn with_one_file(has_vectors: &str) -> (Fixture, Value) {
+    let properties = json!({VECTORS: has_vectors});
+    let head = [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
+    let mut fixture = Fixture::new(&head);
+    let file = fixture.ids("a.parquet", 0..4);
+    fixture.commit(std::slice::from_ref(&file));
+    (fixture, file)
+}
+
 #[tokio::test]
 async fn a_winner_need_not_describe_the_file_that_it_removes() {
     for (hidden, expected) in [(2, None), (1, Some(ConcurrentDeleteRead))] {
-        let properties = json!({VECTORS: "true"});
-        let head =
-            [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
-        let mut fixture = Fixture::new(&head);
-        let file = fixture.ids("a.parquet", 0..4);
-        fixture.commit(std::slice::from_ref(&file));
+        let (mut fixture, file) = with_one_file("true");
         let table = DeltaTable::open(fixture.location()).await.unwrap();
         let session = Session::new(table.snapshot(), 0);
         let write = session.change(col("id").eq(lit(1)), None).await.unwrap();
@@ -329,12 +334,7 @@ async fn a_winner_need_not_describe_the_file_that_it_removes() {
 #[tokio::test]
 async fn a_file_that_is_only_added_again_does_not_conflict() {
     for has_vectors in ["true", "false"] {
-        let properties = json!({VECTORS: has_vectors});
-        let head =
-            [protocol(&["deletionVectors"]), metadata(&[field("id", "long")], &[], properties)];
-        let mut fixture = Fixture::new(&head);
-        let file = fixture.ids("a.parquet", 0..4);
-        fixture.commit(std::slice::from_ref(&file));
+        let (mut fixture, file) = with_one_file(has_vectors);
         let table = DeltaTable::open(fixture.location()).await.unwrap();
         let write = Session::new(table.snapshot(), 0).change(col("id").eq(lit(1)), None).await;
         fixture.commit(&[with(&file, "dataChange", false)]);
