@@ -170,7 +170,8 @@ impl Details {
         if let Some(view) = self.view() {
             all["view_text"] = json!(view.query);
             all["view_original_text"] = json!(view.query);
-            all["view_schema_mode"] = json!("TYPE EVOLUTION");
+            all["view_schema_mode"] =
+                json!(if view.keeps_types() { "COMPENSATION" } else { "TYPE EVOLUTION" });
             all["view_query_output_columns"] =
                 view.columns.iter().map(|own| own.source.clone()).collect();
         }

@@ -9,7 +9,7 @@ use delta_spark::Function;
 use delta_syntax::{SchemaName, quote_name, quote_text};
 use serde_json::json;
 
-use super::routines::is_built_in;
+use super::routines::is_reserved;
 use super::show::matches;
 use crate::bind::{Binder, FoundFunction, TABLE_FUNCTIONS};
 use crate::rows::table as rows;
@@ -53,7 +53,7 @@ pub(super) async fn describe(
     extended: bool,
 ) -> Result<RecordBatch> {
     let mut own = binder.temporary_function(name);
-    if own.is_none() && !is_built_in(binder, name) {
+    if own.is_none() && !is_reserved(binder, name) {
         own = binder.stored_function(&binder.namespace(), name).await?;
     }
     let lines = match own {

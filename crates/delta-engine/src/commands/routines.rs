@@ -51,9 +51,15 @@ pub(super) async fn change(
 }
 
 /// Returns whether `name` is that of a built-in function of any kind.
-pub(super) fn is_built_in(binder: &Binder<'_>, name: &str) -> bool {
+fn is_built_in(binder: &Binder<'_>, name: &str) -> bool {
     let name = Ident::new(name);
     [CallSite::Expression, CallSite::From].into_iter().any(|site| binder.is_built_in(&name, site))
+}
+
+/// Returns whether `name` is that of a built-in function which comes before a SQL function.
+pub(super) fn is_reserved(binder: &Binder<'_>, name: &str) -> bool {
+    let name = Ident::new(name);
+    [CallSite::Expression, CallSite::From].into_iter().any(|site| binder.is_reserved(&name, site))
 }
 
 fn not_stored(binder: &Binder<'_>, name: &str) -> Error {
@@ -156,8 +162,7 @@ async fn create(
 
 /// Fails if a temporary function of this name would hide one that Spark has too.
 fn check_temporary_name(binder: &Binder<'_>, name: &str) -> Result<()> {
-    let sites = [CallSite::Expression, CallSite::From];
-    if !sites.into_iter().any(|site| binder.is_reserved(&Ident::new(name), site)) {
+    if !is_reserved(binder, name) {
         return Ok(());
     }
     let message = format!("`{name}` is a built-in function. Choose another name");
